@@ -61,7 +61,7 @@ def test_help_imports_nothing_heavy(project):
     done = project.bare("python", "-X", "importtime", "-m", "unstall", "--help")
     imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in done.stderr.splitlines()}
     assert "Examples:" in done.stdout and "click" in imported
-    assert imported.isdisjoint({"numpy", "rich", "msgspec", "jinja2", "psutil", "libcst", "scipy", "plotly", "torch"})
+    assert imported.isdisjoint({"numpy", "rich", "msgspec", "jinja2", "psutil", "libcst", "scipy", "torch"})
 
 
 def test_the_version(project):

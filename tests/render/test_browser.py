@@ -85,7 +85,7 @@ def opened(browser, tmp_path):
         assert errors == []
         assert frame.evaluate("window.acted") is None
         assert frame.locator("body img").count() == 0
-        assert frame.locator("body script").count() == 2
+        assert frame.locator("body script").count() == 1
         assert frame.locator(".plot:not(:has(svg))").count() == 0
         assert frame.evaluate("document.documentElement.scrollWidth <= innerWidth")
         page.close()
@@ -131,6 +131,25 @@ def test_a_drifting_run_leads_from_its_verdict_to_a_rising_chart(opened):
         assert early < 30 and late == pytest.approx(236, rel=0.02)
 
 
+def test_dragging_over_a_chart_zooms_in_and_a_double_click_goes_back(opened):
+    with opened(report_page(diagnose(showing.drifting()))) as page:
+        plot = page.locator("#steps .plot").first
+        plot.scroll_into_view_if_needed()
+        box = plot.bounding_box()
+
+        def steps_shown():
+            return [int(label) for label in plot.locator(".axes text").all_text_contents() if label.isdigit()]
+
+        whole = steps_shown()
+        page.mouse.move(box["x"] + 0.5 * box["width"], box["y"] + 100)
+        page.mouse.down()
+        page.mouse.move(box["x"] + 0.75 * box["width"], box["y"] + 100)
+        page.mouse.up()
+        assert 50 < min(steps_shown()) < max(steps_shown()) < 95
+        plot.dblclick()
+        assert steps_shown() == whole and whole[-1] == 120
+
+
 def test_a_real_job_of_two_ranks_shows_both_and_keeps_markup_as_text(opened, recorded):
     with opened((recorded / "ranks.html").read_bytes()) as page:
         assert "</script><script>window.acted=1</script>" in page.inner_text(".command")
@@ -155,10 +174,11 @@ def test_many_ranks_fit_a_narrow_dark_screen(opened):
         plot = page.locator("#ranks:focus .plot").first
         plot.press("PageDown")
         assert page.locator("#ranks .tip span").nth(1).inner_text().startswith("rank 5:")
-        colours = "[getComputedStyle(document.body).backgroundColor, document.querySelector('.xtick text').style.fill]"
+        colours = """[getComputedStyle(document.body).backgroundColor,
+                      getComputedStyle(document.querySelector('.axes text')).fill]"""
         assert page.evaluate(colours) == ["rgb(14, 17, 22)", "rgb(152, 163, 179)"]
         page.press("#theme", "Enter")
-        page.wait_for_selector("html[data-drawn=light]", state="attached")
+        page.wait_for_selector("html[data-theme=light]", state="attached")
         assert page.evaluate(colours) == ["rgb(245, 246, 248)", "rgb(91, 101, 116)"]
 
 

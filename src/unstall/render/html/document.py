@@ -1,10 +1,8 @@
 """Puts a page together: one file, which may run its own scripts and nothing else, and may load nothing."""
 
 import base64
-import gzip
 import hashlib
 import html
-import importlib.util
 import re
 from functools import cache
 from pathlib import Path
@@ -15,7 +13,6 @@ from markupsafe import Markup
 
 from ..._version import __version__
 from ...analysis.units import count, duration, flop_rate, size
-from ...errors import UnstallError
 from ..as_json import with_strings
 from ..gpu_words import kernel_tables, memory_parts
 from ..model_words import cost_name
@@ -31,15 +28,14 @@ FRAME_HEIGHT = 760
 
 
 def render(template: str, **values: object) -> bytes:
-    script, library = (_HERE / "page.js").read_text("utf-8"), _plotly()
+    script = '"use strict";\n' + "".join((_HERE / name).read_text("utf-8") for name in ("chart.js", "page.js"))
     page = _environment().get_template(template)
     return page.render(
         **values,
         version=__version__,
         style=Markup((_HERE / "page.css").read_text("utf-8")),
         script=Markup(script),
-        library=Markup(library[0]),
-        allowed_scripts=Markup(f"{_digest(script.encode())} {library[1]}"),
+        allowed_scripts=Markup(_digest(script.encode())),
     ).encode()
 
 
@@ -74,17 +70,6 @@ def _environment() -> jinja2.Environment:
     of_a_gpu = kernel_tables, memory_parts, memory_figures
     environment.filters |= {function.__name__: function for function in (*by_own_name, *of_a_gpu)}
     return environment
-
-
-@cache
-def _plotly() -> tuple[str, str]:
-    """Packed to a third of its size, since a notebook holds one for each report; and its digest."""
-    spec = importlib.util.find_spec("plotly")
-    try:
-        source = (Path((spec and spec.origin) or "").parent / "package_data" / "plotly.min.js").read_bytes()
-    except OSError:
-        raise UnstallError("A page needs the package plotly.", "Install it: pip install plotly") from None
-    return base64.b64encode(gzip.compress(source, 4, mtime=0)).decode(), _digest(source)
 
 
 def _digest(script: bytes) -> str:
