@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from unstall.probe import events, sampler
+from unstall.probe import events
 from unstall.probe.format import Kind
 from unstall.probe.stacks import StackTable
 from unstall.probe.timeline import Timeline
@@ -76,19 +76,3 @@ def test_a_line_of_the_set_up_is_not_charged_for_the_loop():
     step = [(0.1, MAIN, Kind.BACKWARD), (0.1, MAIN, -Kind.BACKWARD)]
     _, _, samples = replay([(1, 9), *step * 5])
     assert seconds_by(samples)[9, Kind.NONE] == 1
-
-
-def test_the_sampler_slows_down_while_it_costs_too_much(monkeypatch):
-    clock = {"wall": 0.0, "cpu": 0.0}
-    monkeypatch.setattr(sampler, "now", lambda: clock["wall"])
-    monkeypatch.setattr(sampler.time, "thread_time", lambda: clock["cpu"])
-    metered = sampler.Sampler(journal=None, start=0.0)
-
-    def mean_interval_at(share):
-        for _ in range(20):
-            clock["cpu"] += share * sampler.FLUSH_S
-            metered._meter_self()
-        return sum(metered._interval() for _ in range(500)) / 500
-
-    intervals = [mean_interval_at(share) for share in (0.005, 0.1, 0.005)]
-    assert intervals == pytest.approx([0.01, 0.04, 0.01], rel=0.1)

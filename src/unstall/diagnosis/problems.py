@@ -13,6 +13,10 @@ NEVER_LOADED = "The probe never loaded:"
 DISK_FULL = (
     "The recording's disk was full, so part of the run may be missing. Free some space, or use -o DIR elsewhere."
 )
+NOT_LINUX = (
+    "Not measured, since that needs Linux: each process's memory, waits for a core, a container's limits, kills for "
+    "lack of memory, and in a hang the state of threads and processes."
+)
 
 _IGNORES_PYTHONPATH = re.compile(r"-[A-Za-z]*[IES][A-Za-z]*")
 _LEAVES_THE_MACHINE = ("docker", "podman", "ssh", "sbatch", "kubectl", "sudo", "env")
@@ -41,6 +45,8 @@ def find_problems(job: Job) -> list[str]:
         problems.append(
             "The end was not recorded: the job is still running, unstall itself was killed, or the disk is full."
         )
+    if any(not machine.linux for launcher in run.launchers for machine in launcher.events(events.Machine)):
+        problems.append(NOT_LINUX)
     for process in run.processes + run.launchers:
         problems += [
             f"Not measured: unstall's part '{fault.part}' failed and was switched off ({fault.error})."

@@ -7,9 +7,10 @@ import sys
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from types import FrameType
 from typing import NoReturn
+
+from ..probe import linux
 
 # With those that schedulers send as a warning of the time limit.
 _NAMES = ("SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT", "SIGUSR1", "SIGUSR2", "SIGALRM", "SIGXCPU", "SIGURG")
@@ -51,7 +52,7 @@ class _Witness:
             if expected not in self._pending():
                 time.sleep(BROADCAST_WAIT_S)
             seen = self._pending()
-        except (OSError, IndexError):
+        except IndexError:  # they cannot be seen here
             return {signal.SIGINT, signal.SIGQUIT} if os.isatty(0) else set()
         if seen:
             self.close()  # a pending signal cannot be cleared from outside
@@ -59,7 +60,7 @@ class _Witness:
         return seen
 
     def _pending(self) -> set[int]:
-        status = Path(f"/proc/{self._process.pid if self._process else 0}/status").read_text()
+        status = linux.read(f"{self._process.pid if self._process else 0}/status", 100_000).decode("latin-1")
         bits = int(status.partition("ShdPnd:")[2].split()[0], 16)
         return {number for number in FORWARDED if bits >> (number - 1) & 1}
 

@@ -13,6 +13,7 @@ from pathlib import Path
 import psutil
 
 from ..errors import UnstallError
+from ..probe import linux
 from ..probe.vitals import RECORDED_VARIABLES
 from ..recording.model import Run
 from ..recording.spied import Target, read_spied
@@ -127,8 +128,7 @@ def _describe(pid: int) -> dict[int, Target]:
 def _trains_on_device(process: psutil.Process) -> bool:
     """Autograd has a thread for each device, which works only in a backward pass there."""
     for thread in process.threads():
-        with suppress(OSError):
-            name = Path(f"/proc/{process.pid}/task/{thread.id}/comm").read_bytes()
-            if name.startswith(b"pt_autograd_") and thread.user_time + thread.system_time > 0:
-                return True
+        name = linux.read(f"{process.pid}/task/{thread.id}/comm")
+        if name.startswith(b"pt_autograd_") and thread.user_time + thread.system_time > 0:
+            return True
     return False

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import psutil
 
+from ..probe.linux import PROC
 from ..probe.threads import DUMP_SIGNALS
 from ..probe.whereabouts import DUMP_DESCRIPTORS, DUMP_NAME
 from ..recording.whereabouts import ProcessRow, TaskRow
@@ -34,8 +35,8 @@ def read_processes(processes: Iterable[psutil.Process]) -> list[ProcessRow]:
 
 def _process(process: psutil.Process) -> ProcessRow:
     tasks, probe = [], None
-    for tid in sorted(map(int, os.listdir(f"/proc/{process.pid}/task")))[:MAX_TASKS]:
-        folder = Path(f"/proc/{process.pid}/task/{tid}")
+    for tid in sorted(map(int, os.listdir(f"{PROC}/{process.pid}/task")))[:MAX_TASKS]:
+        folder = Path(f"{PROC}/{process.pid}/task/{tid}")
         with suppress(OSError, ValueError, LookupError):  # it has ended
             fields = dict(_FIELD.findall(_read(folder / "status") + _read(folder / "io")))
             moved = int(fields.get("rchar", 0)) + int(fields.get("wchar", 0))
@@ -80,7 +81,7 @@ def dump_stacks(process: ProcessRow) -> list[list[tuple[str, str, int]]]:
     if len(moved) < 2 or moved[0] != moved[1]:
         return []
     for descriptor in DUMP_DESCRIPTORS if process.probe else ():
-        link = f"/proc/{process.pid}/fd/{descriptor}"
+        link = f"{PROC}/{process.pid}/fd/{descriptor}"
         with suppress(OSError):
             if os.readlink(link).startswith(f"/memfd:{DUMP_NAME}"):  # the job may have closed it, and reused the number
                 return parse_dump(_dump(process, link))

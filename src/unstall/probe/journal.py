@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from itertools import starmap
 
 from .events import latest_gauges, now, reraise_if_the_jobs
 from .format import SAMPLE, SPAN, SUFFIX, TAIL_SUFFIX, Block, encode_block, encode_json
@@ -79,7 +80,7 @@ class Journal:
         self._open: Batch | Window | None = None
         self._last_window: Window | None = None
         limit = os.environ.get(STEP_LIMIT_VARIABLE, "")
-        self._steps = StepCount(int(limit) if limit.isdecimal() else 0)
+        self.steps = StepCount(int(limit) if limit.isdecimal() else 0)
         self._burst_from = 0
         self._burst_rows_left = BURST_ROWS
         self._topics: dict[str, int] = {}
@@ -100,9 +101,9 @@ class Journal:
     ) -> None:
         latest_gauges.update(gauges or {})
         notes = [note for note in notes if self._keeps(note[1])]
-        below_limit = self._steps.limit_reached_at is None
-        self._steps.add(spans)
-        reached_at = self._steps.limit_reached_at if below_limit else None
+        below_limit = self.steps.limit_reached_at is None
+        self.steps.add(spans)
+        reached_at = self.steps.limit_reached_at if below_limit else None
         if reached_at is not None:
             notes.append((reached_at, "step_limit", 0, {}))
         data = essential = self._json(Block.FRAMES, frames) + self._json(Block.NOTES, notes)
@@ -133,11 +134,11 @@ class Journal:
         _attempt(append, self.path, self._json(Block.NOTES, [(time, topic, 0, fields)]))
 
     def _keeps_whole(self, rows: int) -> bool:
-        in_burst = self._burst_from <= self._steps.done > 0 and self._burst_rows_left > 0
+        in_burst = self._burst_from <= self.steps.done > 0 and self._burst_rows_left > 0
         whole = in_burst or self._rows_left > 0
         self._rows_left -= rows
         self._burst_rows_left -= rows * in_burst
-        while self._steps.done > self._burst_from + BURST_STEPS:
+        while self.steps.done > self._burst_from + BURST_STEPS:
             self._burst_from += max(4 * BURST_STEPS, self._burst_from // 10)
             self._burst_rows_left = BURST_ROWS
         return whole
@@ -162,7 +163,7 @@ class Journal:
         data = self._json(Block.GAUGES, [(time, gauges)] if gauges else ())
         for block_type, layout, rows in ((Block.SPANS, SPAN, spans), (Block.SAMPLES, SAMPLE, samples)):
             if rows:
-                data += encode_block(block_type, self._key, b"".join([layout.pack(*row) for row in rows]))
+                data += encode_block(block_type, self._key, b"".join(starmap(layout.pack, rows)))
         return data
 
     def _append(self, data: bytes, essential: bytes) -> None:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 before_backward: list[Callable[[int, Any], None]] = []
 # Get the number of passes so far.
 after_backward: list[Callable[[int], None]] = []
-# Get the same, but only for the first passes and then for every 32nd, so that most steps do not pay for the call.
+# Get the same, but only for the first passes and then for every 32nd at most, so that few steps pay for it.
 periodic_listeners: list[Callable[[int], None]] = []
 # Around `autograd.grad()`. The first get the tensors that it starts from.
 before_grad: list[Callable[[Any], None]] = []

@@ -9,9 +9,10 @@ import time
 from _thread import allocate_lock, get_ident, get_native_id, start_new_thread  # gevent replaces these later
 from itertools import starmap
 
-from . import events, gc_headroom, threads, vitals
+from . import events, gc_headroom, linux, threads, vitals
 from .events import guarded, now
 from .format import Kind
+from .sampling_rate import SHORTEST_INTERVAL_S, SamplingRate
 from .stacks import StackTable
 from .timeline import Timeline
 
@@ -23,14 +24,6 @@ if TYPE_CHECKING:
     from .journal import Journal
 
 FLUSH_S = 0.4
-# A short job needs many samples; a long one gets them by waiting.
-SHORTEST_INTERVAL_S = 0.01
-LONGEST_INTERVAL_S = 0.1
-SAMPLES_PER_AGE = 1500
-# The sampler slows down when it uses more than this share of a core: at first, and once a short job would be over.
-EARLY_CPU_SHARE = 0.02
-LATER_CPU_SHARE = 0.005
-MAX_BACK_OFF = 4.0
 PATIENCE_S = 5.0
 
 # Called last of all for each sample, with its stack and its kind of span.
@@ -60,15 +53,15 @@ class Sampler:
         self._main_thread = get_ident()
         self._stacks = StackTable()
         self._timeline = Timeline(self._stacks, self._main_thread, start)
-        self._start = self._sampled = self._flushed = start
+        self._sampled = self._flushed = start
         self._due = start + SHORTEST_INTERVAL_S
         self._stack_reader = threads.StackReader()
-        self._cpu_clock = time.pthread_getcpuclockid(self._main_thread) if sys.platform == "linux" else None
+        self._cpu_clock = linux.cpu_clock(self._main_thread)
         self._cpu_seen = time.thread_time()
         self._own_cpu = self._own_cpu_seen = 0.0
-        self._back_off = 1.0
-        self._random = os.getpid()
+        self._rate = SamplingRate(start, seed=os.getpid())
         self._patience = PATIENCE_S
+        self._has_sampled = False
         self._thread: _SamplerThread | None = None
         if not threads.CAN_SEE_OTHERS:
             events.note("no_stacks")
@@ -109,8 +102,7 @@ class Sampler:
         if thread.ended and sys.version_info >= (3, 12):
             # `os.fork` counts the threads that the kernel knows, and this one is on its last instructions.
             deadline = now() + 1
-            # Not `os.path.exists`: it would swallow a TimeoutError from one of the job's signal handlers.
-            while os.access(f"/proc/self/task/{thread.native_id}", os.F_OK) and now() < deadline:
+            while linux.exists(f"self/task/{thread.native_id}") and now() < deadline:
                 time.sleep(0.0001)
         return thread.ended
 
@@ -140,25 +132,18 @@ class Sampler:
     def _work(self) -> None:
         gc_headroom.make()
         try:
+            self._has_sampled = True
             guarded(self._sample if threads.CAN_SEE_OTHERS else self._sample_without_stack)
             if now() - self._flushed >= FLUSH_S:
                 self._meter_self()
                 self._flushed = now()
                 guarded(self.flush)
+                self._rate.note_steps(self._flushed, self._journal.steps.done)
                 for listener in events.at_flush:
                     guarded(listener)
-            self._due = now() + self._interval()
+            self._due = now() + self._rate.next_interval(self._sampled)
         finally:
             gc_headroom.give_back()
-
-    def _interval_for_age(self) -> float:
-        return (self._sampled - (self._timeline.first_step or self._start)) / SAMPLES_PER_AGE
-
-    def _interval(self) -> float:
-        interval = min(LONGEST_INTERVAL_S, max(SHORTEST_INTERVAL_S, self._interval_for_age()) * self._back_off)
-        # Jitter, so as not to fall in step with the loop. `random` is the job's to seed.
-        self._random = (self._random * 1103515245 + 12345) % 2**31
-        return interval * (0.5 + self._random / 2**31)
 
     def _sample(self) -> None:
         timeline = self._timeline
@@ -192,9 +177,10 @@ class Sampler:
     def _meter_self(self) -> None:
         seen, self._own_cpu_seen = self._own_cpu_seen, time.thread_time()
         self._own_cpu += self._own_cpu_seen - seen
-        share = LATER_CPU_SHARE if self._interval_for_age() > SHORTEST_INTERVAL_S else EARLY_CPU_SHARE
-        too_costly = self._own_cpu_seen - seen > share * max(FLUSH_S, now() - self._flushed)
-        self._back_off = min(MAX_BACK_OFF, max(1.0, self._back_off * (1.25 if too_costly else 0.8)))
+        self._rate.note_cost(self._sampled, (self._own_cpu_seen - seen) / (now() - self._flushed))
+
+    def _read_own_cpu(self) -> dict[str, float]:
+        return {"probe_cpu_s": self._own_cpu}
 
     def flush(self, final: bool = False) -> None:
         # Each part is guarded, so that the note about its fault is still written.
@@ -202,8 +188,9 @@ class Sampler:
         first_step = self._timeline.first_step
         if first_step is not None:
             self.gc_seconds_in_loop += sum(row[2] for row in samples if row[5] == Kind.GC and row[0] > first_step)
-        gauges = {"probe_cpu_s": self._own_cpu}
-        for reader in (vitals.read, *events.gauge_readers):
+        gauges: dict[str, float] = {}
+        # A process that ends before its first sample has used nothing worth reading.
+        for reader in (self._read_own_cpu, vitals.read, *events.gauge_readers) if self._has_sampled else ():
             gauges.update(guarded(reader) or {})
         notes = []
         while events.notes:

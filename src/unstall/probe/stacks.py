@@ -22,12 +22,15 @@ MAX_DEPTH = 400
 MAX_NODES = 40_000
 MAX_TEXT = 240
 MAX_SOURCE_BYTES = 2_000_000
+MAX_SOURCES = 200
 
 _PROBE = os.path.dirname(os.path.abspath(__file__)) + os.sep
 _STDLIB = os.path.dirname(os.__file__) + os.sep
 _INSTALLED = (f"{os.sep}site-packages{os.sep}", f"{os.sep}dist-packages{os.sep}")
 _SCRIPTS = os.path.dirname(sys.executable or os.devnull) + os.sep
 _claimed = [folder + os.sep for folder in os.environ.get("UNSTALL_SOURCES", "").split(os.pathsep) if folder]
+# Lines and checksum. Looking for secrets in a file takes tens of milliseconds, so forked workers inherit them.
+_sources: dict[str, tuple[list[bytes], int]] = {}
 
 
 class _UserFiles(dict):  # type: ignore[type-arg]
@@ -118,7 +121,7 @@ class StackTable:
 
     def __init__(self) -> None:
         self._nodes: dict[tuple[int, str, str, int, int], int] = {}
-        self._sources: dict[str, list[bytes]] = {}
+        self._noted: set[str] = set()
         self.unwritten: list[tuple[int, int, str, str, int, str, str, str]] = []
 
     def number(self, stack: RawStack) -> int:
@@ -162,13 +165,16 @@ class StackTable:
         )
 
     def source(self, file: str) -> list[bytes]:
-        if file not in self._sources:
-            if len(self._sources) > 200:
-                self._sources.clear()
+        known = _sources.get(file)
+        if known is None:
+            if len(_sources) > MAX_SOURCES:
+                _sources.clear()
             content = read_source(file)
-            self._sources[file] = _blank_secrets(_as_utf8(content)).splitlines()
-            note("source", file=file, checksum=zlib.crc32(content))
-        return self._sources[file]
+            known = _sources[file] = _blank_secrets(_as_utf8(content)).splitlines(), zlib.crc32(content)
+        if file not in self._noted:
+            self._noted.add(file)
+            note("source", file=file, checksum=known[1])
+        return known[0]
 
 
 def read_source(file: str) -> bytes:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import _signal  # type: ignore[import-not-found]
 import gc
 import sys
 from _functools import partial  # type: ignore[import-not-found]
 from _operator import attrgetter, methodcaller
 from itertools import accumulate, chain, islice, repeat, takewhile
 
+from . import linux
 from .events import get_ident, now
 from .stacks import capture, sift
 
@@ -27,7 +27,7 @@ HOLD_OFF_S = 0.25
 # GIL on for a moment only, so what counts is whether the user has asked for it.
 CAN_SEE_OTHERS = "t" not in getattr(sys, "abiflags", "") or getattr(sys.flags, "gil", None) == 1
 # The sampler's thread blocks all signals but this one, with which the launcher asks for `whereabouts`.
-DUMP_SIGNALS = {_signal.SIGRTMAX - 5} if sys.platform == "linux" and CAN_SEE_OTHERS else set()
+DUMP_SIGNALS = {linux.SPARE_SIGNAL} if linux.SPARE_SIGNAL and CAN_SEE_OTHERS else set()
 
 _call = methodcaller("__call__")
 _position = attrgetter("f_code", "f_lasti", "f_lineno")

@@ -47,21 +47,21 @@ class Known:
     """
 
     def __init__(self) -> None:
-        self._entries: dict[int, tuple[Any, Any]] = {}
+        self.entries: dict[int, tuple[Any, Any]] = {}  # by id: a weak reference, and the value
 
     def add(self, owner: Any, value: Any = None) -> None:
-        self._entries[id(owner)] = ref(owner, partial(self._entries.pop, id(owner))), value
+        self.entries[id(owner)] = ref(owner, partial(self.entries.pop, id(owner))), value
 
     def get(self, owner: Any, default: Any = None) -> Any:
-        entry = self._entries.get(id(owner))
+        entry = self.entries.get(id(owner))
         return default if entry is None else entry[1]
 
     def clear(self) -> None:
-        self._entries.clear()
+        self.entries.clear()
 
     def __len__(self) -> int:
-        return len(self._entries)
+        return len(self.entries)
 
     def __iter__(self) -> Iterator[Any]:
-        owners = [reference() for reference, _ in self._entries.copy().values()]
+        owners = [reference() for reference, _ in self.entries.copy().values()]
         return iter([owner for owner in owners if owner is not None])

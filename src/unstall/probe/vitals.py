@@ -7,6 +7,7 @@ import sys
 import time
 import zlib
 
+from . import linux
 from .events import now, reraise_if_the_jobs
 
 # The only environment variables whose values a recording holds. docs/recording-format.md lists them too.
@@ -31,6 +32,7 @@ RECORDED_VARIABLES = (
     "TORCHELASTIC_RESTART_COUNT",
     *SETTING_VARIABLES,
 )
+_BOOT = linux.read("sys/kernel/random/boot_id")
 
 
 def host() -> str:
@@ -53,41 +55,33 @@ def identity() -> dict[str, object]:
         "ppid": os.getppid(),
         "cwd": folder,
         "python": sys.version.split()[0],
-        "cores": len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count(),
+        "cores": cores(),
         "clock": clock(),
         "epoch_offset": time.time() - now(),
         "environment": environment(),
     }
 
 
+def cores() -> int:
+    return len(linux.allowed_cores() or ()) or os.cpu_count() or 1
+
+
 def clock() -> int:
     """Tells monotonic clocks apart: hosts may share a name, a reboot starts the clock again, a container shifts it."""
-    return zlib.crc32(_read("/proc/sys/kernel/random/boot_id") + _read("/proc/self/timens_offsets"))
+    return zlib.crc32(_BOOT + linux.read("self/timens_offsets"))
 
 
 def environment() -> dict[str, str]:
     return {name: os.environ[name] for name in RECORDED_VARIABLES if name in os.environ}
 
 
-def _read(path: str, most: int = 256) -> bytes:
-    try:
-        descriptor = os.open(path, os.O_RDONLY)
-        try:
-            return os.read(descriptor, most)
-        finally:
-            os.close(descriptor)
-    except OSError as error:
-        reraise_if_the_jobs(error)
-        return b""
-
-
-def _numbers(path: str) -> list[int]:
-    return [int(word) for word in _read(path).split() if word.isdigit()]
+def _numbers(name: str) -> list[int]:
+    return [int(word) for word in linux.read(name).split() if word.isdigit()]
 
 
 def _rlimit_gauges(all_pages: int, data_pages: int) -> dict[str, float]:
     """Of the tighter of `ulimit -v` and `ulimit -d`. Read each time, since a job may set its own."""
-    table = _read("/proc/self/limits", 4096)
+    table = linux.read("self/limits", 4096)
     words = [table.partition(name)[2].split(None, 1)[:1] for name in (b"Max address space", b"Max data size")]
     limits = [int(word[0]) if word and word[0].isdigit() else None for word in words]
     page = os.sysconf("SC_PAGE_SIZE")
@@ -97,13 +91,13 @@ def _rlimit_gauges(all_pages: int, data_pages: int) -> dict[str, float]:
 
 def read() -> dict[str, float]:
     gauges = {"cpu_s": time.process_time()}
-    pages = _numbers("/proc/self/statm")
+    pages = _numbers("self/statm")
     if len(pages) > 2:
         # Without the pages of mapped files: reading through a memory-mapped data set is no leak.
         gauges["memory_bytes"] = (pages[1] - pages[2]) * os.sysconf("SC_PAGE_SIZE")
     if len(pages) > 5:
         gauges.update(_rlimit_gauges(pages[0], pages[5]))
-    scheduling = _numbers("/proc/self/schedstat")
+    scheduling = _numbers("self/schedstat")
     if len(scheduling) > 1:
         gauges["cpu_queue_s"] = scheduling[1] / 1e9
     return gauges

@@ -10,7 +10,7 @@ import os
 import sys
 from _weakref import ref
 
-from . import events, likeness, session, threads, wrapping
+from . import events, likeness, linux, session, threads, wrapping
 from .events import get_ident, guarded, note, reraise_if_the_jobs
 from .importing import when_imported
 from .stacks import here, sift
@@ -85,13 +85,15 @@ def install(request: str) -> None:
 
 
 def _arm_dump() -> None:
-    if not threads.DUMP_SIGNALS or not hasattr(os, "memfd_create"):
+    if not threads.DUMP_SIGNALS:
         return
     import faulthandler
 
-    free = [number for number in DUMP_DESCRIPTORS if not os.access(f"/proc/self/fd/{number}", os.F_OK)]
+    free = [number for number in DUMP_DESCRIPTORS if not linux.exists(f"self/fd/{number}")]
     try:
-        memory = os.memfd_create(DUMP_NAME)
+        memory = linux.file_in_memory(DUMP_NAME)
+        if memory is None:
+            return
         try:
             for number in free[:1]:
                 faulthandler.register(min(threads.DUMP_SIGNALS), os.dup2(memory, number, inheritable=False))

@@ -6,11 +6,12 @@ import sys
 
 from . import likeness
 from .events import broken, get_ident, guarded, marks, note, now, switch_off
+from .progress import announce
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
-    from types import CodeType, FrameType
+    from types import CodeType
     from typing import Any, Optional, Union
 
     from .format import RawStack
@@ -30,7 +31,7 @@ on_replace: list[Callable[[Any, Any], None]] = []
 
 _patches: list[tuple[Any, str, Any, Any]] = []
 _skip_in_dynamo: Callable[[CodeType, bool], None] | None = None
-_probe_code: dict[CodeType, bool] = {guarded.__code__: True, switch_off.__code__: True}
+_probe_code: dict[CodeType, bool] = dict.fromkeys((guarded.__code__, switch_off.__code__, announce.__code__), True)
 _swept: set[str] = set()
 _hidden: dict[tuple[CodeType, str], CodeType] = {}
 is_dynamo_compiling: Callable[[], bool] = bool
@@ -80,11 +81,6 @@ def hide(function: Any, name: str = "") -> None:
     function.__code__ = _hidden[code, name]
 
 
-def is_wrapper(frame: FrameType) -> bool:
-    """True for one frame of each call through `wrap`."""
-    return frame.f_code.co_filename == HIDDEN_FILE and frame.f_globals is globals()
-
-
 def wrap(original: Any, before: Before | None = None, after: After | None = None, failed: After | None = None) -> Any:
     """`failed` is called instead of `after` if the call raises, with None for the result.
 
@@ -96,7 +92,7 @@ def wrap(original: Any, before: Before | None = None, after: After | None = None
         if is_dynamo_compiling():
             return original(*args, **kwargs)
         span = None
-        # This runs three times in every step, so `guarded` is spelled out.
+        # Some of these run in every step, so `guarded` is spelled out.
         if before and before not in broken:
             try:
                 span = before(args, kwargs)
@@ -117,9 +113,7 @@ def wrap(original: Any, before: Before | None = None, after: After | None = None
                 marks.append((now(), get_ident(), -span[0], True))
             if failed:
                 guarded(failed, args, kwargs, None)
-            # Drops this frame. Before Python 3.11 the bare `raise` is harmless but may put it back.
-            if error.__traceback__ is not None:
-                error.__traceback__ = error.__traceback__.tb_next
+            drop_frame(error)
             raise
         if after and after not in broken:
             try:
@@ -134,6 +128,12 @@ def wrap(original: Any, before: Before | None = None, after: After | None = None
             keep_from_dynamo(callback.__code__)  # type: ignore[union-attr]
     hide(wrapper)
     return resemble(wrapper, original)
+
+
+def drop_frame(error: BaseException) -> None:
+    """The caller's, from the traceback. Before Python 3.11 the bare `raise` that follows may put it back."""
+    if error.__traceback__ is not None:
+        error.__traceback__ = error.__traceback__.tb_next
 
 
 def resemble(wrapper: Any, original: Any) -> Any:
@@ -172,12 +172,28 @@ def patch(
 
     `aliases` are the other modules that offer the function: pickling it fails unless all hold the same object.
     """
-    original = getattr(owner, name, None)
-    if original is None:
+    if _has(owner, name):
+        replace_everywhere(owner, name, wrap(getattr(owner, name), before, after, failed), aliases)
+        return True
+    return False
+
+
+def patch_directly(owner: Any, name: str, make_wrapper: Callable[[Any], Any]) -> None:
+    """For the calls that every step makes. They run from cold caches, where `wrap`'s callbacks cost 10 µs a call.
+
+    The wrapper must test `is_dynamo_compiling` first, guard whatever it calls, and drop its frame from tracebacks.
+    """
+    if _has(owner, name):
+        original = getattr(owner, name)
+        wrapper = make_wrapper(original)
+        hide(wrapper, getattr(getattr(original, "__code__", None), "co_name", ""))
+        replace_everywhere(owner, name, resemble(wrapper, original))
+
+
+def _has(owner: Any, name: str) -> bool:
+    if getattr(owner, name, None) is None:
         note("missing", api=f"{getattr(owner, '__name__', 'module')}.{name}")
-        return False
-    replace_everywhere(owner, name, wrap(original, before, after, failed), aliases)
-    return True
+    return getattr(owner, name, None) is not None
 
 
 def replace_everywhere(owner: Any, name: str, value: Any, aliases: tuple[Any, ...] = ()) -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import psutil
 
+from ..probe import linux
 from . import kernel
 
 # Cached downloads load at once instead of after retries, and ranks do not look for an interface that is gone.
@@ -42,7 +43,7 @@ def leave_network(scratch: Path) -> None:
 
 def _cover_sockets() -> None:
     """A socket in the file system reaches a database or a container engine without any network."""
-    rows = Path("/proc/net/unix").read_bytes().splitlines()
+    rows = Path(linux.PROC, "net/unix").read_bytes().splitlines()
     named = {os.fsdecode(b"/" + row.partition(b" /")[2]) for row in rows}
     mounted = {str(path) for pattern in ("*", "*/*") for path in Path("/run").glob(pattern)}
     for path in named | mounted:
@@ -53,7 +54,7 @@ def _cover_sockets() -> None:
 
 def was_missed() -> bool:
     """Whether the kernel has counted a packet that had nowhere to go."""
-    rows = [row.split() for row in Path("/proc/self/net/snmp").read_text().splitlines()]
+    rows = [row.split() for row in Path(linux.PROC, "self/net/snmp").read_text().splitlines()]
     counts = (
         pair for names, values in zip(rows[::2], rows[1::2], strict=True) for pair in zip(names, values, strict=True)
     )

@@ -8,6 +8,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from ..probe import linux
+
 _SYSTEM = ("/bin", "/boot", "/dev", "/etc", "/lib", "/lib64", "/proc", "/run", "/sbin", "/sys", "/usr/bin", "/usr/lib")
 _ABSOLUTE = re.compile(r"""(?<![\w/.:~}\])])(?:/[\w.@+-]+)+""")
 _NAMES_A_FOLDER = re.compile(r"(^|_)(DIR|HOME|ROOT|CACHE|TMPDIR|SCRATCH|OUT|OUTPUT)$")
@@ -59,7 +61,7 @@ def folders_to_overlay(paths: Iterable[Path]) -> list[Path]:
 
 
 def _mount_points() -> list[Path]:
-    rows = Path("/proc/self/mountinfo").read_bytes().splitlines()
+    rows = Path(linux.PROC, "self/mountinfo").read_bytes().splitlines()
     names = (re.sub(rb"\\([0-7]{3})", lambda code: bytes([int(code[1], 8)]), row.split()[4]) for row in rows)
     return [Path(os.fsdecode(name)) for name in names]
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ..errors import UnstallError
 from ..launch.supervise import resolve
+from ..probe import linux
 from . import copying, network, overlay, trial_runner
 from .report import Isolation
 from .scratch import remove_tree, scratch_folder
@@ -151,7 +152,7 @@ def open_sandbox(command: Sequence[str], uncontained: bool = False, online: bool
     with scratch_folder() as scratch:
         if os.environ.get("UNSTALL_NO_OVERLAY"):
             obstacle: str | None = "UNSTALL_NO_OVERLAY is set"
-        elif not os.path.exists("/proc/self/mountinfo"):
+        elif not linux.exists("self/mountinfo"):
             obstacle = "only Linux has overlays"
         else:
             sandbox = Sandbox(project, command, scratch, "overlay", online or uncontained)

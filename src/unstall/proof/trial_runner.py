@@ -16,6 +16,7 @@ from pathlib import Path
 import psutil
 
 from ..errors import UnstallError
+from ..probe import linux
 from . import kernel, network
 
 CANNOT_CONTAIN = 3
@@ -82,7 +83,7 @@ def _run(orders: Orders, folder: Path) -> None:
 
     kernel.adopt_orphans()
     with suppress(OSError):  # if the system is quicker than `_watch`, it ends the trial first
-        Path("/proc/self/oom_score_adj").write_text("1000")
+        Path(linux.PROC, "self/oom_score_adj").write_text("1000")
     lifeline = os.dup(0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     threading.Thread(target=_watch, args=(lifeline, folder), daemon=True).start()

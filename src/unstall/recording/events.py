@@ -131,6 +131,7 @@ class Machine(Event, frozen=True):
     cpu: str | None = None  # the model's name
     cpu_limit: float | None = None
     memory_bytes: float | None = None
+    linux: bool = True
 
 
 class Card(Event, frozen=True):

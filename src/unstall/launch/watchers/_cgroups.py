@@ -3,7 +3,9 @@
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
-PROC = Path("/proc")
+from ...probe import linux
+
+PROC = Path(linux.PROC)
 # Version 1 writes "no limit" as a number near 2**63.
 NO_LIMIT = 2**60
 

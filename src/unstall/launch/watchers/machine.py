@@ -1,7 +1,6 @@
 """What the machine has left for the job: cores, memory, and the limits of its control group."""
 
 import math
-import os
 import re
 import warnings
 from contextlib import suppress
@@ -9,10 +8,11 @@ from pathlib import Path
 
 import psutil
 
+from ...probe import linux, vitals
 from . import Watched
 from ._cgroups import MemoryGroup, read_counters, read_words
 
-CGROUPS = Path("/sys/fs/cgroup")
+CGROUPS = Path(linux.CGROUPS)
 # Free memory that has fallen to this share of its last written value is written at once.
 FALL = 0.7
 
@@ -22,14 +22,15 @@ class Watcher:
         self._job = job
         self._read_at = float("-inf")
         self._group = _control_group()
-        self._cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None
+        self._cores = linux.allowed_cores()
         self._job_cpu = 0.0
         self._memory = MemoryGroup(job.pid)
         self._written: dict[str, float] = {}
         job.log.note(
             "machine",
-            cores=len(self._cores) if self._cores else os.cpu_count(),
+            cores=vitals.cores(),
             cpu=_cpu_model(),
+            linux=linux.PRESENT,
             cpu_limit=_cpu_limit(self._group),
             memory_bytes=min(psutil.virtual_memory().total, self._memory.limit()),
         )
@@ -69,7 +70,7 @@ class Watcher:
         if tightest is not None and tightest[1] < machine.total and tightest[0] < machine.available:
             gauges["free_bytes"], gauges["cgroup_limit_bytes"] = tightest
         kills = {
-            "oom_kills": read_counters(Path("/proc/vmstat")).get("oom_kill"),
+            "oom_kills": read_counters(Path(linux.PROC, "vmstat")).get("oom_kill"),
             "cgroup_oom_kills": self._memory.kills(),
         }
         return gauges | {name: count for name, count in kills.items() if count is not None}
@@ -95,15 +96,13 @@ class Watcher:
 
 
 def usable_cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = vitals.cores()
     return min(cores, math.ceil(_cpu_limit(_control_group()) or cores))
 
 
 def _cpu_model() -> str | None:
-    with suppress(OSError), open("/proc/cpuinfo", errors="replace") as described:
-        if found := re.search(r"^model name\s*: (.+)", described.read(4096), re.MULTILINE):
-            return " ".join(found[1].split())
-    return None
+    found = re.search(r"^model name\s*: (.+)", linux.read("cpuinfo", 4096).decode(errors="replace"), re.MULTILINE)
+    return " ".join(found[1].split()) if found else None
 
 
 def _cpu_limit(group: Path) -> float | None:
@@ -115,7 +114,7 @@ def _cpu_limit(group: Path) -> float | None:
 def _control_group() -> Path:
     """Our group under cgroup v2; else the root, which inside a container is the container's."""
     with suppress(OSError):
-        for line in Path("/proc/self/cgroup").read_text().splitlines():
+        for line in Path(linux.PROC, "self/cgroup").read_text().splitlines():
             if line.startswith("0::") and (CGROUPS / line[3:].lstrip("/") / "cpu.stat").exists():
                 return CGROUPS / line[3:].lstrip("/")
     return CGROUPS

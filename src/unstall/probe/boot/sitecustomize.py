@@ -3,6 +3,7 @@
 Any Python may read this file, so it keeps to syntax that 2.7 accepts.
 """
 
+import gc
 import os
 import sys
 
@@ -31,11 +32,17 @@ def _boot():  # type: () -> None
     here = os.path.dirname(os.path.abspath(__file__))
     sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != here]
     if sys.version_info >= (3, 9) and os.environ.get("UNSTALL_RECORDING"):
+        # The probe's modules leave no garbage, and would set off a dozen collections.
+        collects = gc.isenabled()
+        gc.disable()
         try:
             _start_probe(os.path.dirname(here))
         except Exception:
             if os.environ.get("UNSTALL_DEBUG"):
                 raise
+        finally:
+            if collects:
+                gc.enable()
     # Hand over to the sitecustomize that this one hides. Python 2 wipes a module that nothing refers to.
     this_module = sys.modules.pop("sitecustomize")
     try:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 import time
 
+from .. import linux
 from ..events import guarded, note, reraise_if_the_jobs
 from ..importing import when_imported
 from ..wrapping import hide, replace, resemble
@@ -119,9 +120,9 @@ def _take_over(baton: Any, owner: int) -> bool:
 def _compiler_runs_in(folder: str) -> bool:
     """Killing Python leaves its ninja running."""
     folder = os.path.realpath(folder)
-    for pid in filter(str.isdigit, os.listdir("/proc") if os.access("/proc", os.F_OK) else ()):
+    for pid in filter(str.isdigit, os.listdir(linux.PROC) if linux.exists("self") else ()):
         try:
-            if os.readlink(f"/proc/{pid}/cwd") == folder and "ninja" in os.readlink(f"/proc/{pid}/exe"):
+            if os.readlink(f"{linux.PROC}/{pid}/cwd") == folder and "ninja" in os.readlink(f"{linux.PROC}/{pid}/exe"):
                 return True
         except OSError as error:
             reraise_if_the_jobs(error)

@@ -6,8 +6,9 @@ import sys
 from math import prod
 from time import perf_counter
 
+from .. import linux
 from ..events import get_ident, note
-from ..stacks import here, read_source
+from ..stacks import here
 from ..untouched import stored
 from ..wrapping import patch, replace, wrap
 from . import _keras_calls, _passes
@@ -88,7 +89,7 @@ def _note_work(layers: list[tuple[int, int, int, str]]) -> None:
 
 
 def _is_emulated(dtype: str) -> bool:
-    listed = read_source("/proc/cpuinfo").split() if dtype in _INSTRUCTIONS else []
+    listed = linux.read("cpuinfo", 8192).split() if dtype in _INSTRUCTIONS else []
     return (b"flags" in listed or b"Features" in listed) and _INSTRUCTIONS[dtype].isdisjoint(listed)
 
 

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import os
 
+from .. import caches
 from ..importing import when_imported
+from . import _kept
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -12,10 +14,6 @@ if TYPE_CHECKING:
 
 
 def install(system: Any) -> None:
-    if not os.environ.get("UNSTALL_CACHE"):
-        return
-    from . import _kept
-
     _keep("cuda")
     _keep("triton")
     when_imported("torch", _keep_torch)
@@ -25,8 +23,6 @@ def install(system: Any) -> None:
 
 def _keep(system: str, version: str = "") -> dict[str, str]:
     """The variables that were set: none, if the user chose a folder."""
-    from .. import caches
-
     root, name = os.environ["UNSTALL_CACHE"], caches.SYSTEMS[system][0]
     chosen = os.environ.get(name)
     # A parent's choice is no user's: this process may have other versions.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from ..journal import STEP_LIMIT_VARIABLE, TIME_LIMIT_VARIABLE
+from .. import stopping
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -13,7 +13,5 @@ if TYPE_CHECKING:
 
 def install(system: Any) -> None:
     recording = os.environ.get("UNSTALL_RECORDING")
-    if recording and (os.environ.get(STEP_LIMIT_VARIABLE) or os.environ.get(TIME_LIMIT_VARIABLE)):
-        from .. import stopping
-
+    if recording:
         stopping.install(recording)

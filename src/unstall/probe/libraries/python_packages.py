@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import os
 import sys
-from types import ModuleType
 
 from .. import events, session
 from ..stacks import is_user
@@ -17,10 +16,11 @@ if TYPE_CHECKING:
     from typing import Any
 
 MAX_OWN_FILES = 500  # in one note
+_Module = type(sys)
 _STDLIB = os.path.dirname(os.__file__)
 _NOT_INSTALLED = (_STDLIB, os.path.join(_STDLIB, "lib-dynload"))
 # Lazy modules load everything when they are asked for an attribute, some even for `__dict__`.
-_namespace_of = vars(ModuleType)["__dict__"].__get__
+_namespace_of = vars(_Module)["__dict__"].__get__
 
 _seen: set[str] = set()
 _without_file: set[str] = set()  # namespace packages such as `google`, whose parts are installed one by one
@@ -30,7 +30,7 @@ _modules_at_last_look = 0
 
 def install(_: Any) -> None:
     events.at_flush.append(_look_if_grown)
-    session.on_exit.append(_look)
+    session.on_exit.append(_look_if_grown)
 
 
 def _look_if_grown() -> None:
@@ -67,7 +67,7 @@ def _look() -> None:
 
 
 def _file_of(module: object) -> str | None:
-    file = _namespace_of(module).get("__file__") if issubclass(type(module), ModuleType) else None
+    file = _namespace_of(module).get("__file__") if issubclass(type(module), _Module) else None
     return file if type(file) is str else None
 
 

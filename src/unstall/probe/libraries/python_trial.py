@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import os
 
+from .. import trial
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
 
 def install(_: Any) -> None:
-    folder = os.environ.get("UNSTALL_TRIAL")
-    if folder:
-        from .. import trial
-
-        trial.install(folder)
+    trial.install(os.environ["UNSTALL_TRIAL"])

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import sys
 
-from .. import journal, opens, progress, session, whereabouts
-from ..events import guarded, note
+from .. import journal, opens, progress, session, whereabouts, wrapping
+from ..events import get_ident, guarded, marks, note, now
 from ..format import Kind
 from ..pipelines import note_pipelines
+from ..progress import after_batch
 from ..stacks import here
 from ..untouched import Known, members, stored
-from ..wrapping import patch
+from ..wrapping import drop_frame, patch, patch_directly
 from ._torch_unseen import unseen
 
 TYPE_CHECKING = False
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from ..format import RawStack
 
 MAX_LOADERS = 128
+_BATCH, _FIRST_BATCH = Kind.BATCH, Kind.FIRST_BATCH
 
 loaders = Known()  # each with the stack that built it
 _first_built_for: dict[int, RawStack] = {}
@@ -36,7 +38,7 @@ def install(torch: Any) -> None:
     whereabouts.reporters.append(lambda kind: {"unsized_loaders": sorted(_unsized)})
     patch(data.DataLoader, "__init__", after=_after_building)
     patch(data.DataLoader, "__iter__", _before_iterating, _after_iterating)
-    patch(data.dataloader._BaseDataLoaderIter, "__next__", _before_batch, _after_batch)
+    patch_directly(data.dataloader._BaseDataLoaderIter, "__next__", _time_batches)
     patch(data._utils.worker, "_worker_loop", before=_become_worker)
 
 
@@ -111,16 +113,29 @@ def _start_method(loader: Any) -> str | None:
     return sys.modules["multiprocessing"].get_start_method(allow_none=True)  # type: ignore[no-any-return]
 
 
-def _before_batch(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[int, int]:
-    fields = args[0].__dict__
-    return Kind.BATCH if fields.get("_num_yielded") else Kind.FIRST_BATCH, fields.get("_unstall_loader", 0)
+def _time_batches(original: Any) -> Any:
+    is_dynamo_compiling = wrapping.is_dynamo_compiling
 
+    def next_batch(self: Any) -> Any:
+        global _batches
+        if is_dynamo_compiling():
+            return original(self)
+        fields, thread = self.__dict__, get_ident()
+        kind = _BATCH if fields.get("_num_yielded") else _FIRST_BATCH
+        try:
+            marks.append((now(), thread, kind, fields.get("_unstall_loader", 0)))
+            batch = original(self)
+            marks.append((now(), thread, -kind, False))
+        except BaseException as error:
+            marks.append((now(), thread, -kind, True))
+            drop_frame(error)
+            raise
+        _batches += 1
+        if after_batch:
+            progress.announce(after_batch, _batches, batch)
+        return batch
 
-def _after_batch(args: tuple[Any, ...], kwargs: dict[str, Any], batch: Any) -> None:
-    global _batches
-    _batches += 1
-    if progress.after_batch:
-        progress.announce(progress.after_batch, _batches, batch)
+    return next_batch
 
 
 def _become_worker(args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:

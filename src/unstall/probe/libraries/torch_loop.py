@@ -5,14 +5,15 @@ from __future__ import annotations
 import sys
 import weakref
 
-from .. import opens, progress, session
-from ..events import enter, get_ident, guarded, leave, note
+from .. import opens, progress, session, wrapping
+from ..events import enter, get_ident, guarded, leave, marks, note, now
 from ..format import Kind
 from ..importing import when_imported
 from ..installed_loop import follow_installed_loop
+from ..progress import after_backward, after_update, announce, before_backward
 from ..stacks import here
 from ..untouched import Known
-from ..wrapping import HIDDEN_FILE, is_wrapper, patch, torch_is_old
+from ..wrapping import HIDDEN_FILE, drop_frame, patch, patch_directly, torch_is_old, wrap
 from ._torch_unseen import unseen
 from ._torch_update_parts import part_of_update
 
@@ -21,18 +22,27 @@ if TYPE_CHECKING:
     from typing import Any
 
 MAX_OPTIMIZERS = 256
+# After so many passes, periodic listeners are not called more often than this, except at powers of two.
+EARLY_PASSES, SHORTEST_PERIOD_S = 1024, 0.1
+# An optimizer that has updated its weights all at once so often goes on doing so.
+UPDATES_TO_SETTLE = 8
+_BACKWARD, _OPTIMIZER = Kind.BACKWARD, Kind.OPTIMIZER
 
 optimizers = Known()
 
 _passes = 0
+_announced = 0.0
 _numbers = Known()
+_whole_updates = Known()
+_settled = Known()  # with their numbers
 # By the addresses and sizes of a set of weights: its number, and how often it had been written to when last adopted.
 _adopted: dict[int, tuple[int, int]] = {}
 _numbers_given = 0
 _wrapped_classes: weakref.WeakSet[type] = weakref.WeakSet()
-# The outermost call under way, known by its arguments. A Ctrl-C may leave one open, so it has a thread too.
-_backward: tuple[int, int] | None = None
-_update: tuple[int, int] | None = None
+# The thread of the outermost call under way. A Ctrl-C may leave one standing.
+_backward = _update = 0
+# torch's thread-local, which `TracingContext.try_get` reads. That raises an exception in every step, and 2.1 lacks it.
+_tracing: Any = type("NotYetImported", (), {})()
 
 
 class Captured:
@@ -65,10 +75,9 @@ def install(torch: Any) -> None:
     _reset()
     _wrapped_classes.clear()
     session.on_fork.append(_reset)
-    if hasattr(torch.autograd, "_engine_run_backward"):
-        patch(torch.autograd, "_engine_run_backward", _before_backward, _after_backward, failed=_backward_failed)
-    else:
-        patch(torch.autograd, "backward", _before_backward, _after_backward, failed=_backward_failed)
+    when_imported("torch._guards", _find_tracing)
+    name = "_engine_run_backward" if hasattr(torch.autograd, "_engine_run_backward") else "backward"
+    patch_directly(torch.autograd, name, _time_backward)
     # torch wraps each optimizer class's `step` on first use. Its global hooks would miss compiled steps.
     patch(torch.optim.Optimizer, "_patch_step_function", after=_adopt_optimizer)
     classes = [torch.optim.Optimizer]
@@ -101,68 +110,103 @@ def _outlast_dynamo(frames: Any) -> None:
 
 def _reset() -> None:
     global _passes, _numbers_given, _backward, _update
-    _passes, _numbers_given, _backward, _update = 0, 0, None, None
-    _numbers.clear()
+    _passes, _numbers_given, _backward, _update = 0, 0, 0, 0
+    for known in (_numbers, _whole_updates, _settled):
+        known.clear()
     _adopted.clear()
 
 
+def _find_tracing(guards: Any) -> None:
+    global _tracing
+    _tracing = getattr(guards, "_TLS", _tracing)
+
+
 def is_compiling() -> bool:
-    # What `TracingContext.try_get` reads. That raises and catches an exception in every step, and is not in torch 2.1.
-    local = getattr(sys.modules.get("torch._guards"), "_TLS", None)
-    return local is not None and local.__dict__.get("tracing_context") is not None
+    return _tracing.__dict__.get("tracing_context") is not None
 
 
-def _is_nested(outer: tuple[int, int]) -> bool:
-    if outer[0] != get_ident():
+def _is_nested(outer_thread: int) -> bool:
+    """Whether the wrapper that asks, through `guarded`, runs within another call of itself."""
+    if outer_thread != get_ident():
         return True  # on a device, reentrant passes run on autograd's own thread
-    frame, wrappers = sys._getframe(1), 0
+    frame = wrapper = sys._getframe(2)
     while frame.f_back is not None:
         frame = frame.f_back
-        wrappers += is_wrapper(frame)
-    return wrappers > 1
+        if frame.f_code is wrapper.f_code:
+            return True
+    return False
 
 
-def _before_backward(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[int, int] | None:
-    global _backward
+def _time_backward(original: Any) -> Any:
+    is_dynamo_compiling = wrapping.is_dynamo_compiling
+    uncounted = wrap(original, _before_uncounted_pass, _after_uncounted_pass)
+
+    def backward(t_outputs: Any, *args: Any, **kwargs: Any) -> Any:
+        global _backward, _passes
+        if is_dynamo_compiling():
+            return original(t_outputs, *args, **kwargs)
+        thread = 0
+        try:
+            if (
+                not kwargs.get("accumulate_grad", True)
+                or captured is not None
+                or _tracing.__dict__.get("tracing_context") is not None
+                or (_backward and guarded(_is_nested, _backward))
+            ):
+                return uncounted(t_outputs, *args, **kwargs)
+            _backward = thread = get_ident()
+            if before_backward:
+                announce(before_backward, _passes, t_outputs)
+            marks.append((now(), thread, _BACKWARD, True))
+            result = original(t_outputs, *args, **kwargs)
+            marks.append((now(), thread, -_BACKWARD, False))
+        except BaseException as error:
+            if thread:
+                _backward = 0
+                marks.append((now(), thread, -_BACKWARD, True))
+            drop_frame(error)
+            raise
+        _backward = 0
+        _passes += 1
+        if after_backward:
+            announce(after_backward, _passes)
+        if _passes < 32 or not _passes % 32:
+            guarded(_periodically)
+        return result
+
+    return backward
+
+
+def _before_uncounted_pass(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[int, int] | None:
+    """One that is nested, captured or compiled, or is a call of `autograd.grad`."""
     if is_compiling():
         return None  # compilation runs backward passes of its own
     accumulates = bool(kwargs.get("accumulate_grad", True))
     if accumulates and captured is not None:
         captured.passes += sys.modules["torch"]._C._current_graph_task_id() == -1
         return None
-    if accumulates and (_backward is None or not _is_nested(_backward)):
-        _backward = get_ident(), id(args)
-        if progress.before_backward:
-            progress.announce(progress.before_backward, _passes, args[0] if args else kwargs.get("tensors"))
-    elif not accumulates and progress.before_grad:
-        progress.announce(progress.before_grad, args[0])
+    if not accumulates and progress.before_grad:
+        announce(progress.before_grad, args[0])
     return Kind.BACKWARD, accumulates
 
 
-def _after_backward(args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> None:
-    global _backward, _passes
-    if _backward != (get_ident(), id(args)):
-        if progress.after_grad and not kwargs.get("accumulate_grad", True):
-            progress.announce(progress.after_grad)
+def _after_uncounted_pass(args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> None:
+    if progress.after_grad and not kwargs.get("accumulate_grad", True):
+        announce(progress.after_grad)
+
+
+def _periodically() -> None:
+    global _announced
+    if _passes > EARLY_PASSES and _passes & (_passes - 1) and now() - _announced < SHORTEST_PERIOD_S:
         return
-    _backward = None
-    _passes += 1
-    if progress.after_backward:
-        progress.announce(progress.after_backward, _passes)
-    if _passes < 32 or not _passes % 32:
-        if _passes == 1:
-            guarded(follow_installed_loop, sys._getframe(1))
-        if _passes <= 8 or progress.is_power_of_two(_passes):
-            note("backward", here())
-            opens.watch()
-        opens.stop_if_due()
-        progress.announce(progress.periodic_listeners, _passes)
-
-
-def _backward_failed(args: tuple[Any, ...], kwargs: dict[str, Any], result: None) -> None:
-    global _backward
-    if _backward == (get_ident(), id(args)):
-        _backward = None
+    _announced = now()
+    if _passes == 1:
+        guarded(follow_installed_loop, sys._getframe(1))
+    if _passes <= 8 or progress.is_power_of_two(_passes):
+        note("backward", here())
+        opens.watch()
+    opens.stop_if_due()
+    announce(progress.periodic_listeners, _passes)
 
 
 def _adopt_optimizer(args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> None:
@@ -173,15 +217,47 @@ def _adopt_optimizer(args: tuple[Any, ...], kwargs: dict[str, Any], result: Any)
 def _wrap_step(optimizer_class: type) -> None:
     if optimizer_class not in _wrapped_classes and getattr(vars(optimizer_class).get("step"), "hooked", False):
         _wrapped_classes.add(optimizer_class)
-        patch(optimizer_class, "step", _before_update, _after_update, failed=_update_failed)
+        patch_directly(optimizer_class, "step", _time_updates)
 
 
-def _before_update(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[int, int] | None:
-    global _update
-    optimizer = args[0]
-    if captured is None and (_update is None or not _is_nested(_update)):
-        _update = get_ident(), id(args)
-    number = _numbers.get(optimizer)
+def _time_updates(original: Any) -> Any:
+    is_dynamo_compiling, settled = wrapping.is_dynamo_compiling, _settled.entries
+
+    def step(*args: Any, **kwargs: Any) -> Any:
+        global _update
+        if is_dynamo_compiling() or not args:
+            return original(*args, **kwargs)
+        entry = settled.get(id(args[0]))
+        site = entry[1] if entry and captured is None else guarded(_site_of_update, args[0])
+        is_outermost = site is not None and not (_update and guarded(_is_nested, _update))
+        thread = get_ident()
+        try:
+            if site is None:
+                return original(*args, **kwargs)
+            if is_outermost:
+                _update = thread
+            marks.append((now(), thread, _OPTIMIZER, site))
+            result = original(*args, **kwargs)
+            marks.append((now(), thread, -_OPTIMIZER, False))
+        except BaseException as error:
+            if is_outermost:
+                _update = 0
+            if site is not None:
+                marks.append((now(), thread, -_OPTIMIZER, True))
+            drop_frame(error)
+            raise
+        if is_outermost:
+            _update = 0
+            if after_update:
+                announce(after_update, args[0])
+        return result
+
+    return step
+
+
+def _site_of_update(optimizer: Any) -> int | None:
+    """None during a capture, in which nothing runs."""
+    number: int | None = _numbers.get(optimizer)
     if number is None:
         with unseen():
             number = _number_for(optimizer)
@@ -190,7 +266,11 @@ def _before_update(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[int, 
         captured.optimizer = number
         return None
     part = part_of_update(optimizer, number, _passes)
-    return Kind.OPTIMIZER, MAX_OPTIMIZERS + part if part else number
+    in_a_row = 0 if part or not _passes else _whole_updates.get(optimizer, 0) + 1
+    _whole_updates.add(optimizer, in_a_row)
+    if in_a_row >= UPDATES_TO_SETTLE:
+        _settled.add(optimizer, number)
+    return MAX_OPTIMIZERS + part if part else number
 
 
 def _number_for(optimizer: Any) -> int:
@@ -213,17 +293,3 @@ def _number_for(optimizer: Any) -> int:
     optimizers.add(optimizer)
     _adopted[key] = number, writes
     return number
-
-
-def _update_failed(args: tuple[Any, ...], kwargs: dict[str, Any], result: None) -> None:
-    global _update
-    if _update == (get_ident(), id(args)):
-        _update = None
-
-
-def _after_update(args: tuple[Any, ...], kwargs: dict[str, Any], result: Any) -> None:
-    global _update
-    if _update == (get_ident(), id(args)):
-        _update = None
-        if progress.after_update:
-            progress.announce(progress.after_update, args[0])

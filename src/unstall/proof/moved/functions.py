@@ -15,7 +15,7 @@ from ...analysis.time.costs import Cost
 from ...analysis.time.frames import imported_package, is_named, is_standard, package_of
 from ...analysis.time.phases import Phase
 from ...frameworks import common, torch
-from ...probe.sampler import LONGEST_INTERVAL_S
+from ...probe.sampling_rate import LONGEST_INTERVAL_S
 from ...recording.model import Frame, Kind
 from ..comparison import FunctionMoved, Stretch
 from .attribution import MOST, Amount, Part, attribute

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ...diagnosis.model_report import LayerCost, ModelCosts, OperatorCost
 from ...diagnosis.report import Report
-from ...probe.sampler import SHORTEST_INTERVAL_S
+from ...probe.sampling_rate import SHORTEST_INTERVAL_S
 from ..comparison import Moved
 from .attribution import Amount, attribute
 
