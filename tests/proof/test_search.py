@@ -134,6 +134,12 @@ def test_one_disturbed_trial_does_not_lose_a_gain(search):
     assert chosen(search(speedups=speedups, job=MadeUp(disturbed=("a",)))[1]) == {"a", "b"}
 
 
+def test_second_trials_of_losers_leave_time_to_prove_a_small_gain(search):
+    losers = [candidate(f"null-{number}", 1.0) for number in range(6)]
+    jobs = [MadeUp(noise=0.05, startup_s=6.0, seed=seed) for seed in range(20)]
+    assert sum("small" in chosen(search(speedups=[candidate("small", 1.3), *losers], job=job)[1]) for job in jobs) >= 16
+
+
 def test_a_gain_that_is_paid_back_after_the_short_trials_end_is_not_proven(search):
     assert not chosen(search([candidate("borrows", 1)], job=MadeUp(noise=0.001))[1])
 

@@ -171,6 +171,38 @@ def test_edits_for_a_gpu_still_run_without_one(plain, project, any_share, monkey
     assert project.bare(*command, env=NO_COMPILER).stdout == "True True 4 4\n"
 
 
+@pytest.mark.parametrize(("making_s", "is_offered"), [(0.0, True), (0.05, False)])
+def test_workers_go_if_handing_a_batch_over_costs_more_than_making_it(project, making_s, is_offered):
+    project.write(f"""
+        import time, torch
+
+        class Batch:
+            def __reduce__(self):
+                return arrive, ()
+
+        def arrive():
+            time.sleep({0.02 * is_offered})
+            return Batch()
+
+        def collate(rows):
+            time.sleep({making_s})
+            return Batch()
+
+        weight = torch.ones(1, requires_grad=True)
+        loader = torch.utils.data.DataLoader(range(30), collate_fn=collate, num_workers=2, persistent_workers=True)
+        for batch in loader:
+            time.sleep({2 * making_s})
+            weight.sum().backward()
+        print(loader.num_workers)
+    """)
+    job = project.record().job
+    found = [each for each in offers(job)["workers"].candidates if "without workers" in each.summary]
+    assert bool(found) == is_offered
+    for path, (_, after) in changed_files(found).items():
+        path.write_bytes(after)
+    assert project.bare().stdout == ("0\n" if is_offered else "2\n")
+
+
 def test_reasons_are_measured(plain, monkeypatch):
     job = plain[1]
     assert not offers(job)["tf32"].candidates

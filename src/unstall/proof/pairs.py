@@ -56,11 +56,12 @@ def prove_in_pairs(trials: Trials, entry: Entry, chosen_from: int = 1, fallback:
 
 def _first_pair(trials: Trials, entry: Entry, known: Trial | None) -> tuple[Trial, Trial] | None:
     # The run that made the diagnosis was watched more closely and had cold caches, so its time is never compared.
-    is_spare = trials.recorded is not None and trials.first is not None and trials.runs == 1
+    first = trials.first
+    is_spare = trials.recorded is not None and trials.runs == 1
     patched = known or trials.patched(entry, f"pair 1: {entry.fix.summary}")
     if not survived(trials, entry, patched):
         return None
-    is_spare = is_spare and _start_up_s(trials.first) <= MOST_START_UP * _start_up_s(patched)
+    is_spare = is_spare and _start_up_s(first) <= MOST_START_UP * _start_up_s(patched)
     try:
         original = trials.originals[None][-1] if known or is_spare else _full_original(trials, entry)
     except OutOfTime:

@@ -104,8 +104,7 @@ def _sameness(trials: Trials, entry: Entry, trial: Trial, cut: int | None) -> Sa
     if sameness.results == "changed":
         return sameness
     # Kept workers draw no new seed, which shifts the random stream only from the second epoch on.
-    change_text = "\n".join([*(row for row in entry.fix.diff.splitlines() if row[:1] in "+-"), str(entry.fix.command)])
-    keeps_workers = "persistent_workers" in change_text and misses_epochs(trials)
+    keeps_workers = trial.kept_loaders > trials.first.kept_loaders and misses_epochs(trials)
     unseen = "later epochs get other random numbers" if keeps_workers else None
     unreached = entry.unreached and f"it edits {entry.unreached}, which was not seen to run before the cut"
     if change := entry.gives_up or unreached or unseen:

@@ -19,7 +19,9 @@ from .trials import OutOfTime, Trials
 
 # What a patch must gain to be added: one that keeps the results, one that changes them, and one that changes the
 # training and gives up something more, such as the order of the batches.
-LEAST_GAIN, LEAST_GAIN_IF_CHANGED, LEAST_GAIN_IF_REORDERED = 1.04, 1.10, 1.20
+LEAST_GAIN, LEAST_GAIN_IF_CHANGED, LEAST_GAIN_IF_REORDERED = 1.04, 1.07, 1.20
+# What a candidate that seems to gain nothing may gain in its second trial.
+HOPED_FOR_GAIN = 1.3
 TRIALS_PER_ORIGINAL = 5
 # Until repeated trials have shown the machine's own.
 LIKELY_NOISE = 0.05
@@ -28,6 +30,7 @@ SLOWEST, SLOWEST_EXTRA_S = 2.0, 10.0
 # Of a gain after one trial; and of a trial's time over the fastest of its kind.
 PLAINLY_SLOWER, DISTURBED = 0.6, 1.25
 MOST_ATTEMPTS = 3
+MOST_SCREENINGS = 3
 OUT_OF_TIME = "the time budget ended first"
 NOT_ALLOWED = "it changes the results: accept that with --allow changed"
 
@@ -63,7 +66,7 @@ class Search:
             if self._has_room(entry):
                 self._screen(entry)
         for entry in sorted(self._open(entries), key=self._gain, reverse=True):
-            if self._is_doubtful(entry) and self._has_room(entry, 3 * len(self._worthy())):
+            if self._is_doubtful(entry) and self._has_room(entry, 2 * max(0, len(self._worthy()) - 1)):
                 self._screen(entry)
 
     def _is_doubtful(self, entry: Entry) -> bool:
@@ -137,9 +140,10 @@ class Search:
     def _has_room(self, entry: Entry, trials_more: int = 0, proofs: int = 1) -> bool:
         """For another trial, with enough left to prove what has been found."""
         trials, cut = self._trials, self._cut_for(entry)
-        # A second trial is of use only if a proof can follow it.
-        best = max(map(self._gain, self._worthy()), default=LEAST_GAIN if entry.screened else 0.0)
-        proof_s = (trials.cost_s() + 2 * trials.cost_s(cut)) * (1 + 1 / best) if best else 0.0
+        # A second trial is of use only if a proof can follow it, and a small gain takes many pairs.
+        best = max(map(self._gain, self._worthy()), default=HOPED_FOR_GAIN if entry.screened else 0.0)
+        pairs = stats.pairs_needed(best, self._noise) if entry.screened else stats.MIN_PAIRS
+        proof_s = (trials.cost_s() + (pairs - 1) * trials.cost_s(cut)) * (1 + 1 / best) if best else 0.0
         return not trials.has_run_a_patch or trials.left_s > (1 + trials_more) * trials.cost_s(cut) + proofs * proof_s
 
     def _open(self, entries: Sequence[Entry]) -> list[Entry]:
@@ -191,6 +195,9 @@ class Search:
         if not worthy and not self.winner:
             # A finding's cost was measured, which counts for more than one short trial without a gain.
             answers = [entry for entry in self._open(left) if entry.claims.seconds and self._gain(entry) > 0.9]
+            # Alone, a small gain is judged by its own pairs. In a combination it would pass on the others' credit.
+            small = [entry for entry in self._open(left) if self._gain(entry) >= LEAST_GAIN and not _reorders(entry)]
+            answers = answers or [entry for entry in small if self._trials.allows(entry)]
             return [max(answers, key=self._merit)] if answers else []
         allowed = [entry for entry in worthy if self._trials.allows(entry)]
         members: list[Entry] = []
@@ -216,15 +223,21 @@ class Search:
                 entry.fix.reason = OUT_OF_TIME
                 return False
             self._screen(together)
-            margin = abs(math.log(self._gain(together) / self._gain(without) / _least_gain(entry)))
-            for each in (together, without) if margin < 1.5 * self._noise else ():
-                if len(each.screened) == 1 and not together.decided and self._has_room(each):
-                    self._screen(each)
+            self._compare_again(together, without, _least_gain(entry))
         adds = not together.decided and self._gain(together) >= _least_gain(entry) * self._gain(without)
         entry.fix.reason = "" if adds else "it adds too little to the faster patches"
         if together.fix.verdict == "rejected":
             entry.fix.reason = f"with the faster patches, {together.fix.reason}"
         return adds
+
+    def _compare_again(self, together: Entry, without: Entry, least: float) -> None:
+        """While noise could decide whether a patch adds enough."""
+        for each in (together, without) * (MOST_SCREENINGS - 1):
+            margin = abs(math.log(self._gain(together) / self._gain(without) / least))
+            if together.decided or margin > 2 * self._noise / math.sqrt(len(together.screened)):
+                return
+            if len(each.screened) < MOST_SCREENINGS and not each.decided and self._has_room(each):
+                self._screen(each)
 
     def _combine(self, members: Sequence[Entry]) -> Entry | None:
         if len(members) == 1:

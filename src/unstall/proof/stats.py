@@ -53,6 +53,14 @@ def decide(ratio: Ratio, pairs: int) -> Verdict | None:
     return "inconclusive" if pairs >= MAX_PAIRS else None
 
 
+def pairs_needed(gain: float, noise: float) -> int:
+    """To prove this gain, if it holds, where one run's logarithm varies by `noise`."""
+    for pairs in range(MIN_PAIRS, MAX_PAIRS):
+        if t_quantile(LEVEL_PER_LOOK, 2 * pairs - 2) * noise * math.sqrt(2 / pairs) < math.log(gain / LEAST_PROVEN):
+            return pairs
+    return MAX_PAIRS
+
+
 @cache
 def t_quantile(tail: float, freedom: float) -> float:
     """The value that Student's t exceeds with probability `tail`, which is below a half.

@@ -19,6 +19,7 @@ from ..diagnosis.diagnose import Diagnosis, diagnose
 from ..errors import UnstallError
 from ..probe.secrets import hide_secrets
 from ..probe.trial.mapped import LARGE_BYTES, MAPPED
+from ..recording.events import Loader
 from ..recording.model import Kind
 from ..recording.reader import read_recording
 from . import products, trial_runner
@@ -51,6 +52,7 @@ class Trial:
     reached: set[int] = field(default_factory=set)  # see `reach`
     elapsed_s: float = 0.0  # with setting it up and reading it
     timed_out: bool = False
+    kept_loaders: int = 0  # those with persistent workers
     number: int = 0  # in the order of all trials
     marks: list[Mark] = field(default_factory=list)  # of its first trainer
 
@@ -161,6 +163,7 @@ def _read(folder: Path, trial: Trial) -> None:
     readings = (process.gauges.series.get("memory_bytes") for process in run.processes[:256])
     sampled = [float(series[1].max()) for series in readings if series]
     trial.memory_bytes = max([*sampled, *(trainer.memory_bytes for trainer in trainers)], default=0.0)
+    trial.kept_loaders = sum(loader.persistent for process in run.processes for loader in process.events(Loader))
     checkpoints = sum(int(process.spans_of(Kind.CHECKPOINT)["count"].sum()) for process in run.processes)
     output = _read_end(folder / "stdout", KEPT_OUTPUT_BYTES)
     trial.training = Training(trainers, output, trial.diagnosis.report.steps, checkpoints)

@@ -21,6 +21,8 @@ def claim(fix: Fix) -> str:
     interval = "one pair" if fix.patched_s else "in the search"
     if fix.interval:
         interval = f"{_factor(fix.interval[0])} to {_factor(fix.interval[1])}"
+    if fix.verdict == "proven" and not fix.patched_s:
+        return f"proven with the others (alone, {_factor(fix.speedup)}x in the search), {fix.results_detail}"
     if fix.verdict == "proven":
         return f"{_factor(fix.speedup)}x faster ({interval}), {fix.results_detail}"
     return f"{_OUTCOMES[fix.verdict]}: {_factor(fix.speedup)}x ({interval}), {fix.results_detail}"

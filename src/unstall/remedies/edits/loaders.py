@@ -18,7 +18,7 @@ from ._common import (
 )
 
 ORDER = ("dataset", "batch_size", "shuffle", "sampler", "batch_sampler", "num_workers")
-_NEED_WORKERS = ("persistent_workers", "prefetch_factor", "multiprocessing_context")
+NEED_WORKERS = ("persistent_workers", "prefetch_factor", "multiprocessing_context")
 _TRAINER_ARGUMENTS = ("TrainingArguments", "Seq2SeqTrainingArguments")
 
 # The user's lines that led to the making of one loader, outermost first.
@@ -88,7 +88,7 @@ def set_workers(code: Codebase, loaders: Sequence[Built], count: int, keep: bool
             edits.append(origin[0].replace(origin[1], own.pop("num_workers")))
             own = {name: f"{operand(source, written)} > 0" for name in own}
         edits += code.set_arguments(source, call, own, ORDER)
-        edits += [source.set_keyword(call, name, None) for name in _NEED_WORKERS if not count and keyword(call, name)]
+        edits += [source.set_keyword(call, name, None) for name in NEED_WORKERS if not count and keyword(call, name)]
     if edits := edits or _trainer_arguments(code, values):
         workers = f"{count} worker{'s' * (count > 1)}"
         summary = f"Use {workers}{', and keep them' * keep}" if count else "Make the batches without workers"

@@ -1,14 +1,15 @@
-"""Makes batches in more workers, keeps them between epochs, and pins or prefetches their batches."""
+"""Makes batches in more workers or in none, keeps workers between epochs, and pins or prefetches their batches."""
 
 import ast
 
 from ...analysis.input.loaders import Loader
 from ...analysis.job import Job
-from ...analysis.time.cores import cores, local_ranks
+from ...analysis.time.cores import cores, local_ranks, queued_seconds
 from ...analysis.time.phases import LOADER_KINDS, Phase
-from ...findings.input._waiting import training_loader
+from ...findings.input._waiting import MAX_WORKERS_READ, training_loader
+from ...recording.model import Kind
 from ...source import Candidate, Codebase
-from ...source.file import Function, dotted, stored, walk
+from ...source.file import Function, dotted, keyword, stored, walk
 from ...source.settings import Change
 from .._measured import MOST_WORKERS, built
 from ..edits import loaders
@@ -16,6 +17,9 @@ from ..edits._common import operand
 from ._owners import owner_of, settings_of
 from ._recorded import device, loop_costs, too_small
 from .speedup import Offer
+
+# Workers that share the training's cores take longer over a batch than the training would.
+CROWDED_WORKER_FACTOR = 2.0
 
 _READING = ("__init__", "__post_init__", "__getitem__", "__getitems__", "__len__", "__iter__")
 _WORDS = {
@@ -30,6 +34,34 @@ def offer(job: Job, code: Codebase) -> Offer:
     loader = training_loader(job)
     if loader is None:
         return Offer()
+    more, none = _more_workers(job, code, loader), _no_workers(job, code, loader)
+    if not none.candidates:
+        return more
+    return Offer([*none.candidates, *more.candidates], max(none.at_stake_s, more.at_stake_s))
+
+
+def _no_workers(job: Job, code: Codebase, loader: Loader) -> Offer:
+    """Handing a batch over, and sharing cores with its maker, may cost more than making it."""
+    fetches = [view.process.spans_of(Kind.FETCH) for view in job.workers[:MAX_WORKERS_READ]]
+    batches = sum(int(rows["count"].sum()) for rows in fetches)
+    if not loader.workers or not batches:
+        return Offer()
+    making_s = sum(float(rows["seconds"].sum()) for rows in fetches) * loader.batches / batches
+    lost_s = loop_costs(job).where(lambda cost: cost.kind in LOADER_KINDS).seconds + queued_seconds(job)
+    if too_small(job, "workers", lost_s) or making_s > CROWDED_WORKER_FACTOR * lost_s:
+        return Offer()
+    values = {"num_workers": 0}
+    change = _edit(job, code, loader, values)
+    if found := loaders.find_loader(code, built([loader])[0]):
+        source, call = found
+        fixed = [name for name in loaders.NEED_WORKERS if isinstance(keyword(call, name), ast.Constant)]
+        change += Change([source.set_keyword(call, name, None) for name in fixed])
+    elif change and loader.settings.persistent:
+        change += _edit(job, code, loader, {"persistent_workers": False})
+    return Offer([_candidate("Make the batches without workers", change, values)], lost_s)
+
+
+def _more_workers(job: Job, code: Codebase, loader: Loader) -> Offer:
     waiting = loop_costs(job).where(lambda cost: cost.kind in LOADER_KINDS)
     pins = device(job) == "cuda" and not loader.settings.pin_memory
     seconds = waiting.seconds + pins * loop_costs(job).of(Phase.DEVICE_WAIT).seconds
@@ -51,11 +83,15 @@ def offer(job: Job, code: Codebase) -> Offer:
         why = "each worker would repeat the samples" if loader.would_repeat_samples else "no core is left for a worker"
         return Offer(why_not=why)
     summary = ", ".join(_WORDS[name].format(value) for name, value in values.items()).capitalize()
-    if change := _edit(job, code, loader, values):
-        return Offer([change.candidate(summary)], seconds)
+    return Offer([_candidate(summary, _edit(job, code, loader, values), values)], seconds)
+
+
+def _candidate(summary: str, change: Change, values: dict[str, int]) -> Candidate:
+    if change:
+        return change.candidate(summary)
     imposed = {"loader": ",".join(f"{name}={int(value)}" for name, value in values.items())}
     by_hand = f"Give the training DataLoader {', '.join(f'{name}={value}' for name, value in values.items())}."
-    return Offer([Candidate(summary, imposed=imposed, by_hand=by_hand)], seconds)
+    return Candidate(summary, imposed=imposed, by_hand=by_hand)
 
 
 def _stays_the_same(code: Codebase, loader: Loader) -> bool:
