@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 
 from .events import guarded
+from .untouched import stored
 from .wrapping import hide, keep_from_dynamo, wrap
 
 TYPE_CHECKING = False
@@ -16,7 +17,8 @@ _waiting: dict[str, list[Callable[[Any], None]]] = {}
 
 
 def when_imported(name: str, callback: Callable[[Any], None]) -> None:
-    if sys.modules.get(name) is not None:
+    is_half_made = name in _waiting and stored(stored(sys.modules.get(name), "__spec__"), "_initializing")
+    if sys.modules.get(name) is not None and not is_half_made:
         guarded(callback, sys.modules[name])
         return
     _waiting.setdefault(name, []).append(callback)
