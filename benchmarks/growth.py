@@ -14,11 +14,11 @@ from pathlib import Path
 
 import msgspec
 
-sys.path[:0] = [str(Path(__file__).parents[1] / name) for name in ("tests", "tests/gpu")]
-
-from tracing import Trace
+sys.path.extend(str(Path(__file__).parents[1] / name) for name in ("tests", "tests/gpu"))
 
 from scale import write_wide
+from tracing import Trace
+
 from support.writing import FILE, FORWARD, Writer, write_launcher
 from unstall.recording.layers import LayerRow, OperatorRow
 
@@ -44,9 +44,7 @@ def timed_rows(layers, operators):
         return (FILE, FORWARD), ("/project/model.py", 1 + number % 200)
 
     usual = [[32, 8]], [[32, 8]], "float32", "cpu", 1000, True, False, 0, 0, 0, (), (), 0, 0
-    tree = [
-        LayerRow(n, (n + 2) // 4, f"part{n}", "Block", path(n), 2, 0.04 / n, *usual) for n in range(1, layers + 1)
-    ]
+    tree = [LayerRow(n, (n + 2) // 4, f"part{n}", "Block", path(n), 2, 0.04 / n, *usual) for n in range(1, layers + 1)]
     each = [32, 8], "float32", "cpu", 2, 0.03 / operators, 1e6, 2, 0.06 / operators, 2e6, "Node"
     calls = [OperatorRow(layers - n % layers, path(n), f"aten::op{n % 97}", [[n, 8]], *each) for n in range(operators)]
     return {"layers": tree, "operators": calls}
@@ -70,7 +68,7 @@ INPUTS = {
     "stacks": (3_900, lambda folder, n: write_run(folder, steps=4000, stacks=n)),
     "layers": (300, lambda folder, n: write_run(folder, layers=n, operators=600)),
     "operators": (600, lambda folder, n: write_run(folder, layers=300, operators=n)),
-    "kernels": (20_000, write_trace),
+    "kernels": (10_000, write_trace),
 }
 OUTPUTS = ["--lines", "--json", "out.json", "--html", "out.html", "--markdown", "out.md", "--perfetto", "out.trace"]
 COMMANDS = {"report": lambda run: ["report", run, *OUTPUTS], "compare": lambda run: ["compare", run, run]}
@@ -105,14 +103,15 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         home = (options.keep or Path(scratch)).resolve()
         smallest = written(home / "smallest", write_run)
-        floors = {name: min(measure(command(smallest)) for _ in range(2)) for name, command in COMMANDS.items()}
         for what in options.inputs or INPUTS:
             usual, write = INPUTS[what]
-            runs = [written(home / f"{size}-{what}", write, size) for size in (usual, 10 * usual)]
+            few, many = [written(home / f"{size}-{what}", write, size) for size in (usual, 10 * usual)]
             for name, command in COMMANDS.items():
+                # The smaller runs stand on both sides of the large one, since a machine drifts.
+                figures = [measure(command(run)) for run in (smallest, few, many, few, smallest)]
+                floor, small = ([(a + b) / 2 for a, b in zip(figures[i], figures[4 - i], strict=True)] for i in (0, 1))
                 (few_s, few_bytes), (many_s, many_bytes) = (
-                    [figure - floor for figure, floor in zip(measure(command(run)), floors[name], strict=True)]
-                    for run in runs
+                    (s - floor[0], b - floor[1]) for s, b in (small, figures[2])
                 )
                 missed = max(many_s / max(few_s, LEAST_S), many_bytes / max(few_bytes, LEAST_BYTES)) > MOST_GROWTH
                 too_fast |= missed

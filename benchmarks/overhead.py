@@ -1,10 +1,11 @@
 """What unstall costs a job, beside other tools. docs/overhead.md has the method and the figures.
 
-Whole runs differ by far more than any of these costs. So two jobs stay alive, one bare and one under a tool, and take
-turns at short blocks of steps.
+Whole runs differ by far more than any of these costs. So the jobs stay alive, one bare and the others under a tool, and
+take turns at short blocks of steps.
 """
 
 import argparse
+import atexit
 import json
 import os
 import random
@@ -16,23 +17,54 @@ import subprocess
 import sys
 import tempfile
 import time
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from functools import cache, partial
 from pathlib import Path
 
-from unstall.launch.environment import with_probe
-
 JOB = Path(__file__).with_name("overhead_job.py").resolve()
-UNSTALL = [sys.executable, "-m", "unstall", "run"]
-# unstall samples fastest in the first seconds of training.
-SETTLED, SETTLED_S = "unstall after a minute", 60
 PROGRAMS = ("train-doctor", "traceml", "py-spy")
-TOOLS = ("none", "unstall", *PROGRAMS, "torch.profiler", SETTLED)
-# Loop: (steps in a block, pairs of blocks).
+RELEASE = "b9a4161"
+OURS = ("unstall", RELEASE)
+TOOLS = ("none", *OURS, *PROGRAMS, "torch.profiler")
+# unstall samples fastest in the first seconds of training. The steady state is measured after so many, for so many.
+SETTLED_S, STEADY_S = 60, 40
+# Loop: (steps in a block, rounds of blocks).
 BLOCKS = {"short": (100, 60), "long": (2, 150)}
 # Whether malloc hands tensors back to the kernel at each step is luck, and worth a fifth of the step.
 STEADY_HEAP = {"MALLOC_TRIM_THRESHOLD_": "1000000000", "MALLOC_MMAP_THRESHOLD_": "30000000"}
 ENVIRONMENT = {**os.environ, **STEADY_HEAP, "OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo", "LONG_STEP_ROWS": "128"}
 LONG_STEP_S = 0.01
+# For each line of its input, it times a child that does nothing.
+PARENT = """
+import os, subprocess, sys, time
+for kind in sys.stdin:
+    began = time.perf_counter()
+    if kind == "subprocess\\n":
+        subprocess.run([sys.executable, "-c", "pass"], check=True)
+    elif child := os.fork():
+        os.waitpid(child, 0)
+    else:
+        os._exit(0)
+    print(time.perf_counter() - began, flush=True)
+"""
+
+
+@cache
+def source_of(tool):
+    """A folder with that version's package."""
+    repository = Path(__file__).resolve().parents[1]
+    if tool == "unstall":
+        return repository / "src"
+    folder = tempfile.mkdtemp()
+    atexit.register(shutil.rmtree, folder)
+    subprocess.run(["git", "archive", "--output", f"{folder}/src.tar", tool, "src"], cwd=repository, check=True)
+    shutil.unpack_archive(f"{folder}/src.tar", folder)
+    return Path(folder) / "src"
+
+
+def under_unstall(tool):
+    program = f"import sys; sys.path.insert(0, {str(source_of(tool))!r}); from unstall.cli import main; main()"
+    return [sys.executable, "-c", program, "run", "--json", "report.json", "--"]
 
 
 def free_port():
@@ -44,8 +76,8 @@ def free_port():
 def command_for(tool, python, pipes):
     plain = [python, JOB, tool, *pipes]
     program = Path(python).with_name(tool)
-    if tool == "unstall":
-        return [*UNSTALL, "--json", "report.json", "--", *plain]
+    if tool in OURS:
+        return [*under_unstall(tool), *plain]
     if tool == "train-doctor":
         return [program, "profile", "--steps", "100000000", "--profiler-steps", "0", "--", *plain]
     if tool == "traceml":
@@ -98,14 +130,19 @@ def started(tool, python):
                     os.killpg(process.pid, signal.SIGKILL)
 
 
-def alternate(bare, tooled, pairs):
-    """The two timers' results, taken in the order AB BA AB."""
-    results = []
-    for pair in range(pairs):
-        first, second = (bare, tooled) if pair % 2 else (tooled, bare)
-        timed = {first: first(), second: second()}
-        results.append((timed[bare], timed[tooled]))
+def in_turn(timers, rounds=None, seconds=None):
+    """By name, the results of each round. Their order is drawn anew each time."""
+    rng, results, began = random.Random(0), {name: [] for name in timers}, time.monotonic()
+    for _ in range(rounds or sys.maxsize):
+        for name in rng.sample(list(timers), len(timers)):
+            results[name].append(timers[name]())
+        if seconds and time.monotonic() - began > seconds:
+            break
     return results
+
+
+def added(results, name, scale):
+    return [(own - bare) * scale for own, bare in zip(results[name], results["bare"], strict=True)]
 
 
 def trimmed_mean(values):
@@ -127,11 +164,12 @@ def summarise(launches, unit, digits):
     return f"{middle:.{digits}f}{unit} ({means[25]:.{digits}f} to {means[974]:.{digits}f})"
 
 
-def time_blocks(bare, tooled, loop):
-    steps, pairs = BLOCKS[loop]
-    for job in (bare, tooled):
+def time_blocks(jobs, loop, seconds=None):
+    steps, rounds = BLOCKS[loop]
+    for job in jobs.values():
         job.run(loop, 3 * steps)
-    return alternate(lambda: bare.run(loop, steps)[0] / steps, lambda: tooled.run(loop, steps)[0] / steps, pairs)
+    timers = {name: lambda job=job: job.run(loop, steps)[0] / steps for name, job in jobs.items()}
+    return in_turn(timers, None if seconds else rounds, seconds)
 
 
 def size_long_step(options):
@@ -147,24 +185,35 @@ def measure_steps(options):
     tools = [tool for tool in options.tools if tool not in PROGRAMS or has(options, tool)]
     timings = {tool: {loop: [] for loop in BLOCKS} for tool in tools}
     for _ in range(options.launches):
-        print("Measuring steps…", file=sys.stderr)
-        early = started("unstall", options.python) if SETTLED in tools else nullcontext()
-        with started("none", options.python) as bare, early as ageing:
-            if ageing:
-                ageing.run("short", 1)
-            settled_at = time.monotonic() + SETTLED_S
+        with started("none", options.python) as bare:
             for tool in tools:
-                with nullcontext(ageing) if tool == SETTLED else started(tool, options.python) as tooled:
-                    time.sleep(max(0.0, settled_at - time.monotonic()) * (tool == SETTLED))
+                with started(tool, options.python) as tooled:
                     for loop in BLOCKS:
-                        timings[tool][loop].append(time_blocks(bare, tooled, loop))
-    short, long = (statistics.median(a for run in timings[tools[0]][loop] for a, _ in run) for loop in BLOCKS)
-    print(f"| Tool | Added to a step of {short * 1e6:.0f} µs | Slowdown of a step of {long * 1e3:.1f} ms |")
+                        timings[tool][loop].append(time_blocks({"bare": bare, tool: tooled}, loop))
+    short, long = (usual([run for loops in timings.values() for run in loops[loop]]) for loop in BLOCKS)
+    print(f"| First seconds | Added to a step of {short * 1e6:.0f} µs | Slowdown of a step of {long * 1e3:.1f} ms |")
     print("|---|---|---|")
     for tool, loops in timings.items():
-        added = [[(b - a) * 1e6 for a, b in pairs] for pairs in loops["short"]]
-        slowdown = [[(b - a) / long * 100 for a, b in pairs] for pairs in loops["long"]]
-        print(f"| {tool} | {summarise(added, ' µs', 0)} | {summarise(slowdown, '%', 1)} |")
+        per_step = summarise([added(run, tool, 1e6) for run in loops["short"]], " µs", 1)
+        print(f"| {tool} | {per_step} | {summarise([added(run, tool, 100 / long) for run in loops['long']], '%', 1)} |")
+
+
+def measure_steady(options):
+    size_long_step(options)
+    tools, runs = [tool for tool in options.tools if tool in ("none", *OURS)], []
+    for _ in range(options.launches):
+        with ExitStack() as stack:
+            names = {"bare": "none"} | {tool: tool for tool in tools}
+            jobs = {name: stack.enter_context(started(tool, options.python)) for name, tool in names.items()}
+            time_blocks(jobs, "long", SETTLED_S)
+            runs.append(time_blocks(jobs, "long", STEADY_S))
+    for tool in tools:
+        slowdown = summarise([added(run, tool, 100 / usual(runs)) for run in runs], "%", 2)
+        print(f"Slowdown of steps of {usual(runs) * 1e3:.1f} ms after {SETTLED_S} s, {tool}: {slowdown}")
+
+
+def usual(runs):
+    return statistics.median(seconds for run in runs for seconds in run["bare"])
 
 
 def has(options, tool):
@@ -175,17 +224,28 @@ def has(options, tool):
 
 
 def measure_start(options):
-    def timer(environment):
-        def run():
-            began = time.perf_counter()
-            subprocess.run([options.python, "-c", "pass"], env=environment, check=True)
-            return time.perf_counter() - began
+    commands = {"bare": []} | {tool: under_unstall(tool) for tool in OURS}
+    with ExitStack() as stack:
+        parents = {}
+        for name, prefix in commands.items():
+            pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL, "text": True}
+            folder = stack.enter_context(tempfile.TemporaryDirectory())
+            parent = subprocess.Popen([*prefix, options.python, "-c", PARENT], cwd=folder, env=ENVIRONMENT, **pipes)
+            parents[name] = stack.enter_context(parent)
 
-        return run
+        def time_child(parent, kind):
+            print(kind, file=parent.stdin, flush=True)
+            return float(parent.stdout.readline())
 
-    with tempfile.TemporaryDirectory() as folder:
-        pairs = alternate(timer(ENVIRONMENT), timer(with_probe(ENVIRONMENT, Path(folder), time.monotonic())), 100)
-    print(f"Added to a process that does not train: {summarise([[(b - a) * 1e3 for a, b in pairs]], ' ms', 1)}")
+        for kind in ("subprocess", "fork"):
+            timers = {name: partial(time_child, parent, kind) for name, parent in parents.items()}
+            in_turn(timers, seconds=3)  # the launchers load what they need meanwhile
+            results = in_turn(timers, 100)
+            for tool in OURS:
+                extra = summarise([added(results, tool, 1e3)], " ms", 1)
+                print(f"Added to a {kind} of {usual([results]) * 1e3:.1f} ms, {tool}: {extra}")
+        for parent in parents.values():
+            parent.communicate()
 
 
 def measure_report(options):
@@ -209,7 +269,23 @@ def measure_memory(options):
             print(f"Memory added after {total} steps: {(job.run('short', steps)[1] - bare) / 1e6:.1f} MB")
 
 
-MEASURES = {"steps": measure_steps, "start": measure_start, "report": measure_report, "memory": measure_memory}
+def measure_size(options):
+    """With the bytecode that pip compiles, and without pip itself."""
+    with tempfile.TemporaryDirectory() as folder:
+        install = ["-m", "pip", "install", "--quiet", "--compile", "--target", folder, source_of("unstall").parent]
+        subprocess.run([sys.executable, *install], check=True)
+        size = sum(file.stat().st_blocks * 512 for file in Path(folder).rglob("*"))
+    print(f"Installed size without extras: {size / 1e6:.0f} MB")
+
+
+MEASURES = {
+    "steps": measure_steps,
+    "steady": measure_steady,
+    "start": measure_start,
+    "report": measure_report,
+    "memory": measure_memory,
+    "size": measure_size,
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])

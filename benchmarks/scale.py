@@ -2,7 +2,7 @@
 
     python benchmarks/scale.py [--keep DIR] [--only wide|long] [--write-only]
 
-Exits with 1 if a limit is missed or the injected cause is not found. docs/clusters.md has the figures.
+Exits with 1 if a limit is missed or the injected cause is not found. docs/overhead.md has the figures.
 """
 
 import argparse
@@ -92,14 +92,11 @@ def names_cause(finding: dict | None, words: str) -> bool:
 
 
 def judge_wide(home: Path) -> list[bool]:
-    few_s, few_bytes, _ = measure(home / "102-ranks", "straggler-rank")
     seconds, peak, finding = measure(home / "1024-ranks", "straggler-rank")
-    print(f"102 ranks: {few_s:.2f} s, {few_bytes / 1e9:.2f} GB. 1,024 ranks: {size(home / '1024-ranks') / 1e6:.0f} MB.")
+    print(f"1,024 ranks: {size(home / '1024-ranks') / 1e6:.0f} MB.")
     return [
-        check("1,024 ranks of one hour: time", seconds, 30, "s"),
-        check("1,024 ranks of one hour: memory", peak / 1e9, 2, "GB"),
-        check("ten times the ranks: time", seconds / few_s, 11, "x"),
-        check("ten times the ranks: memory", peak / few_bytes, 11, "x"),
+        check("1,024 ranks of one hour: time", seconds, 10, "s"),
+        check("1,024 ranks of one hour: memory", peak / 1e9, 1, "GB"),
         names_cause(finding, f"Rank {STRAGGLER} "),
     ]
 
@@ -120,7 +117,6 @@ def main() -> int:
     parser.add_argument("--write-only", action="store_true")
     options = parser.parse_args()
     writers = {
-        "102-ranks": ("wide", lambda folder: write_wide(folder, 102)),
         "1024-ranks": ("wide", lambda folder: write_wide(folder, 1024)),
         "week": ("long", write_long),
     }

@@ -7,4 +7,5 @@ test-cluster: $(DEV)
 
 bench-scale: $(DEV)
 	$(PYTHON) benchmarks/scale.py
+	$(PYTHON) benchmarks/growth.py
 	$(PYTHON) benchmarks/straggler.py

@@ -11,7 +11,7 @@ import numpy as np
 from ..probe.format import TAIL_SUFFIX, Block
 from . import events
 from .blocks import split
-from .model import SAMPLE, SPAN, Frame, Gauges, Note, Process, Rows, Stacks
+from .model import SAMPLE, SPAN, Frame, Gauges, Note, Process, Rows, Stacks, select
 from .roles import is_worker
 from .secrecy import frame_without_secrets, without_secrets
 
@@ -20,6 +20,8 @@ MAX_FILE_BYTES = 2_000_000_000
 MAX_SECONDS = 3.2e8
 # Of a job with more files than this, samples and stacks stay on disk until they are asked for.
 MAX_FILES_IN_MEMORY = 64
+# These blocks tell when a process was last seen.
+LAST_SAMPLES = 3
 
 _NOTES = msgspec.json.Decoder(list[tuple[float, str, int, msgspec.Raw]])
 _FIELDS = msgspec.json.Decoder(dict[str, Any])
@@ -48,13 +50,16 @@ _FRAMES = msgspec.json.Decoder(list[_FrameRow])
 class Log:
     """`draft` has the process's notes, and its spans unless it is a worker, with the times that it wrote."""
 
-    def __init__(self, file: Path, identity: events.Started, notes: list[Note], stored: Callable[[], _Stored]) -> None:
+    def __init__(
+        self, file: Path, identity: events.Started, notes: list[Note], stored: Callable[[bool], _Stored]
+    ) -> None:
+        """`stored` is told whether all the samples are needed."""
         self.file, self.identity, self._stored = file, identity, stored
         self.clock: Clock = identity.host, identity.clock
         self.draft = Process(identity.host, identity.pid, identity.ppid, notes=notes)
         self.is_launcher = bool(self.draft.events(events.Launched))
         start = self.draft.start = identity.time
-        payloads, tail = stored()
+        payloads, tail = stored(False)
         self._readings = payloads.get(Block.GAUGES, []) + tail.get(Block.GAUGES, [])
         self._closed_until = _last_end(payloads, start)
         noted = (note.time for note in notes if note.time < start + MAX_SECONDS)
@@ -75,7 +80,7 @@ class Log:
             return _only(rows, rows["start"] < until)
 
         def frames() -> Iterator[tuple[int, int, Frame]]:
-            rows = map(msgspec.structs.astuple, _decode(_FRAMES, self._stored()[0].get(Block.FRAMES, [])))
+            rows = map(msgspec.structs.astuple, _decode(_FRAMES, self._stored(False)[0].get(Block.FRAMES, [])))
             return ((row[0], row[1], frame_without_secrets(Frame(*row[2:]))) for row in rows)
 
         process = _OnDemand(spans, samples)
@@ -95,7 +100,7 @@ class Log:
         return process
 
     def _rows(self, block_type: int, layout: np.dtype[Any]) -> Rows:
-        payloads, tail = self._stored()
+        payloads, tail = self._stored(layout is SAMPLE)
         rows = _sane(payloads.get(block_type, []), layout, self.draft.start)
         if tail:
             # A window is written before its tail is removed.
@@ -122,15 +127,17 @@ class _OnDemand(Process):
 
 
 def read_logs(files: list[Path], problems: list[str]) -> list[Log]:
-    @lru_cache(maxsize=MAX_FILES_IN_MEMORY if len(files) <= MAX_FILES_IN_MEMORY else 4)
-    def contents(file: Path) -> tuple[dict[int, _Stored], str | None]:
-        return _read_file(file)
+    are_few = len(files) <= MAX_FILES_IN_MEMORY
+
+    @lru_cache(maxsize=MAX_FILES_IN_MEMORY if are_few else 4)
+    def contents(file: Path, all_samples: bool) -> tuple[dict[int, _Stored], str | None]:
+        return _read_file(file, None if all_samples else LAST_SAMPLES)
 
     # Ranks run the same code, so most of their notes are the same.
     known_fields: dict[bytes, dict[str, Any] | None] = {}
     logs, nameless = [], 0
     for file in files:
-        processes, problem = contents(file)
+        processes, problem = contents(file, are_few)
         problems += [problem] if problem else []
         for key, (payloads, _) in processes.items():
             notes = list(_notes(payloads, known_fields))
@@ -139,8 +146,8 @@ def read_logs(files: list[Path], problems: list[str]) -> list[Log]:
                 nameless += 1
                 continue
 
-            def stored(file: Path = file, key: int = key) -> _Stored:
-                return contents(file)[0].get(key, ({}, {}))
+            def stored(all_samples: bool, file: Path = file, key: int = key) -> _Stored:
+                return contents(file, are_few or all_samples)[0].get(key, ({}, {}))
 
             logs.append(Log(file, started[0], notes, stored))
     if nameless:
@@ -148,7 +155,7 @@ def read_logs(files: list[Path], problems: list[str]) -> list[Log]:
     return logs
 
 
-def _read_file(file: Path) -> tuple[dict[int, _Stored], str | None]:
+def _read_file(file: Path, last_samples: int | None) -> tuple[dict[int, _Stored], str | None]:
     # The tail first: if its window closes meanwhile, the rows are read twice and not missed.
     tail = file.with_suffix(TAIL_SUFFIX)
     try:
@@ -158,7 +165,7 @@ def _read_file(file: Path) -> tuple[dict[int, _Stored], str | None]:
     try:
         if not _is_plain(file):
             return {}, f"{file.name} is not a plain file of at most 2 GB, and was left out."
-        blocks = split(file.read_bytes(), file.name)
+        blocks = split(file.read_bytes(), file.name, last_samples)
     except OSError as error:
         return {}, f"{file.name} could not be read ({error.strerror})."
     damage = f"{file.name} is damaged: {blocks.damaged_bytes} bytes were skipped." if blocks.damaged_bytes else None
@@ -191,7 +198,7 @@ def _decode(decoder: msgspec.json.Decoder[list[Any]], payloads: list[bytes]) -> 
 
 
 def _last_end(payloads: _Payloads, start: float) -> float:
-    return float(_sane(payloads.get(Block.SAMPLES, [])[-3:], SAMPLE, start)["end"].max(initial=start))
+    return float(_sane(payloads.get(Block.SAMPLES, [])[-LAST_SAMPLES:], SAMPLE, start)["end"].max(initial=start))
 
 
 def _sane(payloads: list[bytes], layout: np.dtype[Any], start: float) -> Rows:
@@ -210,4 +217,4 @@ def _moved(rows: Rows, shift: float) -> Rows:
 
 
 def _only(rows: Rows, kept: Rows) -> Rows:
-    return rows if kept.all() else np.asarray(rows[kept])
+    return rows if kept.all() else select(rows, kept)

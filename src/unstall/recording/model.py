@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any, Literal, NamedTuple, TypeVar
 
 import msgspec
@@ -35,6 +35,16 @@ SAMPLE = np.dtype(
         "itemsize": 32,
     }
 )
+
+
+def select(rows: Rows, kept: Rows) -> Rows:
+    """As `rows[kept]`, which copies field by field and takes several times as long."""
+    return rows.take(np.flatnonzero(kept))
+
+
+def is_among(kinds: Rows, wanted: Iterable[int]) -> Rows:
+    """As `np.isin`, for a column of kinds."""
+    return np.asarray(reduce(np.logical_or, (kinds == kind for kind in wanted), np.zeros(len(kinds), bool)))
 
 
 class Frame(NamedTuple):
@@ -195,7 +205,7 @@ class Process:
         return {}
 
     def spans_of(self, *kinds: int) -> Rows:
-        return self.spans[np.isin(self.spans["kind"], kinds)]
+        return select(self.spans, is_among(self.spans["kind"], kinds))
 
     @cached_property
     def _by_topic(self) -> dict[str, list[Note]]:

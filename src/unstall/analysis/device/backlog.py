@@ -38,8 +38,8 @@ class Backlog:
                 for stack in [*note.stacks, *[0] * len(own)][: (own[:, 2] == Mark.AFTER_EXCHANGE).sum()]
             ]
         )
-        self._exchanged = process.gauges.series.get("device_exchange_s")
-        self._last_step = float(process.spans_of(Kind.BACKWARD)["end"].max(initial=0.0))
+        self._exchanged = process.gauges.series.get("device_exchange_s") if notes else None
+        self._last_step = float(process.spans_of(Kind.BACKWARD)["end"].max(initial=0.0)) if notes else 0.0
         self.has_marks = bool(notes)
 
         # Earlier versions noted only these two.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...recording import events
-from ...recording.model import Kind, Process, Rows
+from ...recording.model import Kind, Process, Rows, is_among, select
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ def step_ends(process: Process) -> tuple[Rows, bool]:
         return _main_sites(marked), True
     updates = process.spans_of(Kind.OPTIMIZER)
     # A subclass calls its parent's step, and an optimizer may run inside the backward pass, once per parameter.
-    updates = updates[~np.isin(updates["parent"], (Kind.OPTIMIZER, Kind.BACKWARD)) & (updates["raised"] == 0)]
+    updates = select(updates, ~is_among(updates["parent"], (Kind.OPTIMIZER, Kind.BACKWARD)) & (updates["raised"] == 0))
     if len(updates):
         return _main_sites(updates), True
     passes = outer_backward(process)
@@ -52,8 +52,8 @@ def step_ends(process: Process) -> tuple[Rows, bool]:
 def outer_backward(process: Process) -> Rows:
     """Calls of `backward()`; or of `autograd.grad()`, in a program that has none."""
     passes = process.spans_of(Kind.BACKWARD)
-    passes = passes[(passes["parent"] != Kind.BACKWARD) & (passes["raised"] == 0)]
-    return np.asarray(passes[passes["site"] == 1] if passes["site"].any() else passes)
+    passes = select(passes, (passes["parent"] != Kind.BACKWARD) & (passes["raised"] == 0))
+    return select(passes, passes["site"] == 1) if passes["site"].any() else passes
 
 
 def passes_per_step(process: Process) -> float:
@@ -75,9 +75,11 @@ def optimizers_of_a_step(process: Process) -> list[events.Optimizer]:
 
 def _main_sites(spans: Rows) -> Rows:
     """Of optimizers that take turns within a step, one counts; of those that follow one another, all do."""
+    if (spans["site"] == spans["site"][0]).all():
+        return spans
     sites = []
     for site in np.unique(spans["site"])[:512]:
-        own = spans[spans["site"] == site]
+        own = select(spans, spans["site"] == site)
         sites.append((int(own["count"].sum()), float(own["end"][-1]), float(own["start"][0]), site))
     chosen: list[tuple[int, float, float, int]] = []
     for candidate in sorted(sites, reverse=True):
