@@ -27,9 +27,12 @@ RELEASE = "b9a4161"
 OURS = ("unstall", RELEASE)
 TOOLS = ("none", *OURS, *PROGRAMS, "torch.profiler")
 # unstall samples fastest in the first seconds of training. The steady state is measured after so many, for so many.
-SETTLED_S, STEADY_S = 60, 40
+SETTLED_S, STEADY_S = 60, 120
+STEADY_LAUNCHES = 4
 # Loop: (steps in a block, rounds of blocks).
 BLOCKS = {"short": (100, 60), "long": (2, 150)}
+# Deep steps crowd into a job's first steps, and deep_steps.py measures them.
+WARM_UP_STEPS = 4200
 # Whether malloc hands tensors back to the kernel at each step is luck, and worth a fifth of the step.
 STEADY_HEAP = {"MALLOC_TRIM_THRESHOLD_": "1000000000", "MALLOC_MMAP_THRESHOLD_": "30000000"}
 ENVIRONMENT = {**os.environ, **STEADY_HEAP, "OMP_NUM_THREADS": "1", "GLOO_SOCKET_IFNAME": "lo", "LONG_STEP_ROWS": "128"}
@@ -188,6 +191,7 @@ def measure_steps(options):
         with started("none", options.python) as bare:
             for tool in tools:
                 with started(tool, options.python) as tooled:
+                    tooled.run("short", WARM_UP_STEPS)
                     for loop in BLOCKS:
                         timings[tool][loop].append(time_blocks({"bare": bare, tool: tooled}, loop))
     short, long = (usual([run for loops in timings.values() for run in loops[loop]]) for loop in BLOCKS)
@@ -199,15 +203,17 @@ def measure_steps(options):
 
 
 def measure_steady(options):
+    """Several launches of each live at once, so that one wait for the steady state serves all."""
     size_long_step(options)
-    tools, runs = [tool for tool in options.tools if tool in ("none", *OURS)], []
-    for _ in range(options.launches):
-        with ExitStack() as stack:
-            names = {"bare": "none"} | {tool: tool for tool in tools}
-            jobs = {name: stack.enter_context(started(tool, options.python)) for name, tool in names.items()}
-            time_blocks(jobs, "long", SETTLED_S)
-            runs.append(time_blocks(jobs, "long", STEADY_S))
-    for tool in tools:
+    with ExitStack() as stack:
+        names = [(tool, launch) for tool in ("none", *OURS) for launch in range(STEADY_LAUNCHES)]
+        jobs = {name: stack.enter_context(started(name[0], options.python)) for name in names}
+        for job in jobs.values():
+            job.run("short", WARM_UP_STEPS)
+        time_blocks(jobs, "long", SETTLED_S)
+        results = time_blocks(jobs, "long", STEADY_S)
+    runs = [{"bare": results["none", n]} | {tool: results[tool, n] for tool in OURS} for n in range(STEADY_LAUNCHES)]
+    for tool in OURS:
         slowdown = summarise([added(run, tool, 100 / usual(runs)) for run in runs], "%", 2)
         print(f"Slowdown of steps of {usual(runs) * 1e3:.1f} ms after {SETTLED_S} s, {tool}: {slowdown}")
 

@@ -20,7 +20,7 @@ before_grad: list[Callable[[Any], None]] = []
 after_grad: list[Callable[[], None]] = []
 # Get the optimizer. A subclass that calls its parent's `step` is announced once.
 after_update: list[Callable[[Any], None]] = []
-# Get (batches so far in this process, the batch).
+# Get (how many have been announced, the batch).
 after_batch: list[Callable[[int, Any], None]] = []
 # Get nothing. For loops whose steps torch does not announce: `unstall.step()`, JAX and MXNet.
 between_steps: list[Callable[[], None]] = []

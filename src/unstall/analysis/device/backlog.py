@@ -44,8 +44,8 @@ class Backlog:
 
         # Earlier versions noted only these two.
         queues = process.events(events.DeviceQueue)
-        watched = np.reshape([queue.time - before for queue in queues for before in queue.watched], (-1, 2))
-        busy = np.reshape([queue.time - before for queue in queues for before in queue.busy], (-1, 2))
+        watched = _stretches([queue.time - before for queue in queues for before in queue.watched])
+        busy = _stretches([queue.time - before for queue in queues for before in queue.busy])
         until = began + [each[-1, 0] / 1e6 for each in tables]
         self.watched = Intervals(
             np.append(watched[:, 0], began), np.append(watched[:, 1], until + ROUNDING_S), bridge=1e-3
@@ -98,6 +98,10 @@ class Backlog:
         sums["seconds"] = np.interp(unwatched.ends, *self._exchanged) - np.interp(unwatched.starts, *self._exchanged)
         rows = np.concatenate([self.exchanges, sums])
         return np.asarray(rows[np.argsort(rows["end"], kind="stable")])
+
+
+def _stretches(times: list[float]) -> Rows:
+    return np.reshape(times[: len(times) // 2 * 2], (-1, 2))
 
 
 _known: WeakKeyDictionary[Process, Backlog] = WeakKeyDictionary()

@@ -18,14 +18,14 @@ def is_tensor(value: Any) -> bool:
     return issubclass(type(value), library_type("torch", "Tensor"))
 
 
-def _is_opaque(value: Any) -> bool:
+def is_opaque(value: Any) -> bool:
     """An array of JAX or TensorFlow, of which only the shape is read."""
     eager = library_type("tensorflow.python.framework.ops", "EagerTensor")
     return type(value) is eager or type(value) is library_type("jax._src.array", "ArrayImpl")
 
 
 def is_array(value: Any) -> bool:
-    return type(value) is library_type("numpy", "ndarray") or is_tensor(value) or _is_opaque(value)
+    return type(value) is library_type("numpy", "ndarray") or is_tensor(value) or is_opaque(value)
 
 
 def _is_plain(tensor: Any) -> bool:
@@ -87,7 +87,7 @@ def _root(array: Any) -> Any:
 
 def address(array: Any) -> int:
     """The same for all views of one array, and for a tensor and the array whose memory it shares."""
-    if _is_opaque(array):
+    if is_opaque(array):
         return id(array)
     if not is_tensor(array):
         root = _root(array)
@@ -99,7 +99,7 @@ def address(array: Any) -> int:
 def is_view(value: Any) -> bool:
     if is_tensor(value):
         return not _is_plain(value) or value._is_view() or not value.untyped_storage().resizable()
-    return is_array(value) and not _is_opaque(value) and value.base is not None
+    return is_array(value) and not is_opaque(value) and value.base is not None
 
 
 def count(array: Any) -> int:
@@ -109,7 +109,7 @@ def count(array: Any) -> int:
 def digest(array: Any) -> int | None:
     found = (
         (_tensor_layout if is_tensor(array) else _numpy_layout)(array)
-        if count(array) and not _is_opaque(array)
+        if count(array) and not is_opaque(array)
         else None
     )
     if found is None:

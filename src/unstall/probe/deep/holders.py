@@ -102,6 +102,8 @@ class _Weight:
         if is_tensor:  # a view keeps all of its base
             held = array.untyped_storage().nbytes()
             return (held, 0) if array.device.type == "cpu" else (0, held)
+        if arrays.is_opaque(array):
+            return arrays.count(array) * (getattr(array.dtype, "itemsize", None) or array.dtype.size), 0
         while type(array.base) is type(array):
             array = array.base
         return (array.nbytes if array.base is None or arrays.is_tensor(array.base) else 0), 0

@@ -130,8 +130,8 @@ def _time_batches(original: Any) -> Any:
             marks.append((now(), thread, -kind, True))
             drop_frame(error)
             raise
-        _batches += 1
         if after_batch:
+            _batches += 1
             progress.announce(after_batch, _batches, batch)
         return batch
 
