@@ -55,4 +55,6 @@ def test_from_a_wheel_and_from_a_git_url(project, clone):
         report = json.loads(done.stdout)
         assert (report["steps"], report["problems"]) == (30, [])
         assert (report["findings"][0]["kind"], report["findings"][0]["where"][0]["line"]) == ("gc", 6)
+        demo = project.bare(tool / "unstall", "demo")
+        assert demo.returncode == 0 and "collect-in-loop" in demo.stderr, demo.stderr
         run(tool / "pip", "uninstall", "-y", "unstall")
