@@ -163,7 +163,8 @@ def _read(folder: Path, trial: Trial) -> None:
     readings = (process.gauges.series.get("memory_bytes") for process in run.processes[:256])
     sampled = [float(series[1].max()) for series in readings if series]
     trial.memory_bytes = max([*sampled, *(trainer.memory_bytes for trainer in trainers)], default=0.0)
-    trial.kept_loaders = sum(loader.persistent for process in run.processes for loader in process.events(Loader))
+    loaders = [loader for process in run.processes for loader in process.events(Loader)]
+    trial.kept_loaders = sum(bool(loader.persistent) for loader in loaders)
     checkpoints = sum(int(process.spans_of(Kind.CHECKPOINT)["count"].sum()) for process in run.processes)
     output = _read_end(folder / "stdout", KEPT_OUTPUT_BYTES)
     trial.training = Training(trainers, output, trial.diagnosis.report.steps, checkpoints)
