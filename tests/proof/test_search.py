@@ -98,6 +98,19 @@ def test_work_may_be_left_out_only_if_no_result_depends_on_it(search, name, verd
     assert words in tried.results_detail
 
 
+@pytest.mark.parametrize(
+    ("strays", "verdict", "results"),
+    [
+        ({"a": 1.01}, "rejected", "changed"),
+        ({"a": 1 + 1e-6}, "proven", "close"),
+        ({"a": 1.01, "original": 0.99}, "proven", "close"),
+    ],
+)
+def test_a_patch_is_blamed_for_varying_only_if_the_original_repeats(search, strays, verdict, results):
+    tried = search([candidate("a", 2, exact=True)], job=MadeUp(strays=strays))[1]["a"]
+    assert (tried.verdict, tried.results) == (verdict, results)
+
+
 def test_winners_are_proven_together(search):
     job, fixes = search([candidate("a", 1.5)], [candidate("b", 2)])
     assert job.proof.together.speedup == pytest.approx(15 / 7, rel=0.04) and job.proof.together.interval

@@ -41,6 +41,7 @@ class MadeUp:
     seed: int = 0
     cold: tuple = ()
     disturbed: tuple = ()  # the first trial of each of these takes twice as long
+    strays: dict = field(default_factory=dict)  # by name, a factor on the losses of its short trials
     together: float = 1.0
     length_is_known: bool = True
     clock: float = 0.0
@@ -82,6 +83,7 @@ class MadeUp:
         losses = 1 + 2 * np.exp(-np.arange(self.passes) / 50) + np.random.default_rng(seed).normal(0, 0.2, self.passes)
         shifted = "changes" in name or ("shifts" in name and "UNSTALL_TRIAL_RESEED" not in settings)
         shifted |= "drifts" in name and not cut
+        losses *= self.strays.get(name, 1) if cut else 1
         losses = (losses * (1.002 if shifted else 0.7 if "leaks" in name else 1))[:cut].tolist()
         weights, epochs = [Fingerprint((1,), "d", (1.0, 1.0))], (len(losses) - 1) // self.epoch + 1
         trainer = Trainer(passes=len(losses), losses=losses, weights=weights, epochs=epochs, cut_s=cut and times[-1])

@@ -44,11 +44,14 @@ def survived(trials: Trials, entry: Entry, trial: Trial) -> bool:
 
 
 def check_repetition(trials: Trials, entry: Entry, trial: Trial, cut: int | None) -> None:
-    """A later trial must bear out the full one. If that gave the original's very losses, so must each."""
+    """A later trial must bear out the full one. If that gave the original's very losses, so must each, but for noise."""
     again = _judge(trials, trial, cut)
     was_same = entry.sameness is not None and entry.sameness.trains_the_same
     if was_same and not _has_the_first_losses(trials, trial):
-        again = Sameness("changed", "its losses vary from run to run, and the original's do not", rejected=True)
+        if again.differs and original_repeats(trials):
+            again = Sameness("changed", "its losses vary from run to run, and the original's do not", rejected=True)
+        elif entry.fix.results == "identical":
+            entry.fix.results, entry.fix.results_detail = "close", "results identical in one run, but not in every run"
     if again.rejected:
         _note(entry, again)
         entry.close("rejected", again.detail)

@@ -22,6 +22,7 @@ def install(restarting: bool) -> None:
     when_imported("random", lambda random: random.seed(_seed()))
     when_imported("numpy.random", _seed_numpy)
     when_imported("torch", lambda torch: torch.manual_seed(_seed()))
+    when_imported("torch", _choose_vector_kernels)
     when_imported("mxnet", lambda mxnet: mxnet.random.seed(_seed()))
 
 
@@ -43,6 +44,11 @@ def _seed_numpy(random: Any) -> None:
     if hasattr(getattr(random, "bit_generator", None), "randbits"):
         drawn, offset = itertools.count(), int(os.environ.get("UNSTALL_TRIAL_SEED_OFFSET") or 0)
         random.bit_generator.randbits = lambda bits: (_seed() + offset) << 32 | next(drawn)
+
+
+def _choose_vector_kernels(torch: Any) -> None:
+    """MKL chooses them in its first call. Where threads make that call together, one may get a less exact kernel."""
+    torch.ones(1).sqrt()
 
 
 def _restart_in_each_step(torch: Any) -> None:
