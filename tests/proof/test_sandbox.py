@@ -231,6 +231,22 @@ def test_generators_are_seeded_from_outside(project, enter):
     assert trial(box).training.output == trial(box).training.output != ""
 
 
+@pytest.mark.slow
+def test_a_first_call_from_several_threads_rounds_alike_in_every_process(project, enter):
+    project.write("""
+        import os, torch, zlib
+        values = torch.rand(262144)
+        for _ in range(300):
+            if not os.fork():
+                (values.view(512, 512) @ values.view(512, 512)).relu()
+                print(zlib.crc32(values.sqrt().numpy()), flush=True)
+                os._exit(0)
+            os.wait()
+    """)
+    results = trial(enter("copy")).training.output.split()
+    assert (len(results), len(set(results))) == (300, 1)
+
+
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupt_leaves_no_process_and_no_file(project, tmp_path, number):
     project.write("""

@@ -142,6 +142,13 @@ def test_a_curve_outside_the_spread_over_seeds_is_rejected_and_the_rest_is_kept(
     assert "outside the spread" in fixes["leaks"].reason
 
 
+def test_the_budget_is_not_blamed_while_there_is_time(search):
+    speedups = [candidate("a", 2), *(candidate(f"small-{number}", 1.05) for number in range(6))]
+    for seed in range(10):
+        _, fixes = search(speedups=speedups, job=MadeUp(noise=0.05, seed=seed), budget_s=3000)
+        assert not [each.summary for each in fixes.values() if "budget" in each.reason]
+
+
 def test_one_disturbed_trial_does_not_lose_a_gain(search):
     speedups = [candidate("a", 1.7), candidate("b", 1.3)]
     assert chosen(search(speedups=speedups, job=MadeUp(disturbed=("a",)))[1]) == {"a", "b"}

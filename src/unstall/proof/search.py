@@ -292,8 +292,10 @@ class Search:
         elif entry.is_only_measured:
             entry.close("inconclusive", NO_SAFE_EDIT)
         else:
+            # A gain moves with each later run of the original.
+            passed_over = "it seemed to gain too little when the choice was made" if self.winner else OUT_OF_TIME
             entry.close(
-                "inconclusive", entry.fix.reason or (OUT_OF_TIME if self._trials.allows(entry) else NOT_ALLOWED)
+                "inconclusive", entry.fix.reason or (passed_over if self._trials.allows(entry) else NOT_ALLOWED)
             )
 
 
