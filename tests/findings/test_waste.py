@@ -102,6 +102,14 @@ def test_a_loop_of_many_brief_and_independent_turns_is_reported(loop, microsecon
     assert [each.seconds_lost for each in found.values()] == pytest.approx(seconds)
 
 
+@pytest.mark.parametrize(("microseconds", "rules"), [(310, ["per-sample-loop"]), (470, ["per-sample-loop"]), (900, [])])
+def test_a_turn_through_many_layers_is_brief_by_its_number_of_calls(microseconds, rules):
+    training = Training(between="for i in range(len(out)):\n    total = total + term(out[i])")
+    training.run(between=lambda step: training.life.spend(0.03, training.at("term(")), backward=lambda step: 0.02)
+    term = site("model(x)", "term(", to="criterion(", does=Effect.BUILDS_GRAPH, microseconds=microseconds, calls=39)
+    assert list(training.measured({"for i in": site(turns=64), "term(": term}).findings()) == rules
+
+
 @pytest.mark.parametrize(
     ("used", "does", "seconds"),
     [(0.05, 0, [3.8]), (0.5, 0, []), (None, 0, []), (0.05, Effect.CALLS_MODEL, [])],

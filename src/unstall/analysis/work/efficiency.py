@@ -11,7 +11,8 @@ MANY_TURNS = 24
 # A statement this brief is mostly the interpreter's and the library's overhead. A layer or a graph node has more.
 BRIEF_US = 60.0
 BRIEF_WITH_GRAPH_US = 250.0
-MODEL_CALL_US = 10.0  # for each Python call of a statement that runs many layers
+# For each Python call of a statement that runs many layers. On one tiny sample a slow machine takes 8 to 12.
+MODEL_CALL_US = 15.0
 # Array operations take a few nanoseconds an element, transforms and sorts some tens.
 SLOW_NS_PER_ELEMENT = 100.0
 COPY_NS_PER_ELEMENT = 10.0  # a conversion has only to copy
