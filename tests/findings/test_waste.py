@@ -106,7 +106,8 @@ def test_a_loop_of_many_brief_and_independent_turns_is_reported(loop, microsecon
 def test_a_turn_through_many_layers_is_brief_by_its_number_of_calls(microseconds, rules):
     training = Training(between="for i in range(len(out)):\n    total = total + term(out[i])")
     training.run(between=lambda step: training.life.spend(0.03, training.at("term(")), backward=lambda step: 0.02)
-    term = site("model(x)", "term(", to="criterion(", does=Effect.BUILDS_GRAPH, microseconds=microseconds, calls=39)
+    term = site("model(x)", "term(", to="criterion(", does=Effect.BUILDS_GRAPH, microseconds=microseconds)
+    term[-1]["calls"] = 39  # the row's field, which the argument of that name hides
     assert list(training.measured({"for i in": site(turns=64), "term(": term}).findings()) == rules
 
 
