@@ -44,7 +44,7 @@ def survived(trials: Trials, entry: Entry, trial: Trial) -> bool:
 
 
 def check_repetition(trials: Trials, entry: Entry, trial: Trial, cut: int | None) -> None:
-    """A later trial must bear out the full one. If that gave the original's very losses, so must each, but for noise."""
+    """A later trial must bear out the full one. If that gave the same losses, so must each, but for noise."""
     again = _judge(trials, trial, cut)
     was_same = entry.sameness is not None and entry.sameness.trains_the_same
     if was_same and not _has_the_first_losses(trials, trial):
